@@ -33,7 +33,7 @@ pub(crate) use driver::{Cluster, Link, LocalNode, Roster, Update};
 #[cfg(test)]
 pub(crate) use liveness::{Liveness, Pulse};
 pub(crate) use metadata::{
-    Amendment, Incarnation, Node, NodeId, Nodes, Partition, Rejection, Scope, Standing, Topic,
+    Amendment, Incarnation, Node, NodeId, Nodes, Partition, Rejection, Scope, Standing, Tip, Topic,
 };
 #[cfg(test)]
 pub(crate) use metadata::{Command, DiskId, Metadata, Registration};

@@ -218,11 +218,15 @@ impl Daemon {
         }
         let close = async {
             reconciler.stop().await;
-            join_all(cores.into_iter().map(Core::stop)).await
+            for stopped in join_all(cores.into_iter().map(Core::stop)).await {
+                stopped?;
+            }
+            Ok(cluster.close().await?)
         };
         let closed = timeout(CLOSE_TIME_MAX, close).await;
-        let closed = closed.map_err(|_| DaemonError::ShutdownTimedOut)?;
-        closed.into_iter().chain([outcome]).collect()
+        closed
+            .unwrap_or(Err(DaemonError::ShutdownTimedOut))
+            .and(outcome)
     }
 }
 

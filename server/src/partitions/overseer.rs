@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::roles::Seat;
 use super::{PartitionError, Partitions};
-use crate::cluster::Amendment;
+use crate::cluster::{Amendment, Node, Standing};
 use crate::runtime::Turn;
 
 const INTERVAL: Duration = Duration::from_millis(50);
@@ -82,13 +82,23 @@ impl Partitions {
             let waiter = seat.waiters.remove(index).expect("it was just seen");
             (waiter.done)(Err(PartitionError::TimedOut));
         }
-        if let Some(amendment) = seat.replica.disqualification(seat.hosted.partition(log)) {
+        let (partition, roster) = (seat.hosted.partition(log), &catalog.roster);
+        if let Some(amendment) = seat.replica.disqualification(partition) {
             agenda.amendments.push((log, amendment));
+            return false;
+        }
+        let is_up = |node: &&Node| node.standing == Standing::Up;
+        if let Some(me) = roster.nodes.get(&roster.me).filter(is_up)
+            && partition.lacks_tip(roster.me)
+        {
+            let own = (self.lineage(log).ok()).zip(self.store.ends(log).ok().map(|it| it.durable));
+            let tip = (seat.replica).tip(partition, me.registration.incarnation, own);
+            agenda.amendments.extend(tip.map(|it| (log, it)));
             return false;
         }
         let is_quiet = seat.replica.unanswered == 0 && seat.waiters.is_empty();
         if let Some(leader) = seat.replica.leader() {
-            let (nodes, lag_max) = (&catalog.roster.nodes, self.replication.lag_max);
+            let (nodes, lag_max) = (&roster.nodes, self.replication.lag_max);
             let proposed = leader.review(nodes, lag_max, is_quiet, now);
             agenda
                 .amendments

@@ -9,7 +9,7 @@ use corewood_storage::{Bounds, LogError, LogId};
 use corewood_wire::{Offset, TopicId};
 
 use super::links::InletId;
-use super::replication::{Leader, Replica, Report, Role};
+use super::replication::{Leader, Lineage, Replica, Report, Role, Terms};
 use super::{Hosted, PartitionError, Partitions};
 use crate::cluster::{Partition, Roster};
 
@@ -35,6 +35,13 @@ pub(super) struct Seat {
 impl Hosted {
     pub(super) fn partition(&self, log: LogId) -> &Partition {
         &self.topic.partitions[log.partition as usize]
+    }
+
+    fn terms(&self) -> Terms {
+        Terms {
+            in_sync_min: self.topic.in_sync_min,
+            is_hasty: self.settings.flush_async,
+        }
     }
 }
 
@@ -99,6 +106,15 @@ impl Partitions {
         Ok(Bounds { start, end })
     }
 
+    pub(super) fn lineage(&self, log: LogId) -> Result<Lineage, LogError> {
+        let ends = self.store.ends(log)?;
+        Ok(Lineage {
+            start: ends.start,
+            end: ends.placed,
+            epochs: self.store.epochs(log)?,
+        })
+    }
+
     pub(super) fn unhost(&self, topics: &[TopicId], logs: &[LogId]) {
         for &id in topics {
             self.catalog.borrow_mut().remove(id);
@@ -141,8 +157,18 @@ impl Partitions {
                     inlet: None,
                     shown: None,
                 });
-                seat.hosted = hosted.clone();
-                if (seat.replica).follow(hosted.partition(log), hosted.topic.in_sync_min, now) {
+                let (old, new) = (
+                    std::mem::replace(&mut seat.hosted, hosted.clone()),
+                    hosted.partition(log),
+                );
+                if new.leader == Some(me) && new.shaken_epoch != old.partition(log).shaken_epoch {
+                    tracing::warn!(
+                        topic = %hosted.topic.name, partition = log.partition,
+                        "every replica in sync has crashed, and this one has the longest log; \
+                         records that were acknowledged from memory may be lost"
+                    );
+                }
+                if seat.replica.follow(new, hosted.terms(), now) {
                     seat.fail_waiters(&PartitionError::NotLeader);
                     seat.shown = None;
                     self.wake_readers(log);
@@ -171,7 +197,7 @@ impl Partitions {
             Err(_) => return,
             Ok(ends) => Some(ends),
         };
-        let (partition, topic) = (seat.hosted.partition(log), &seat.hosted.topic);
+        let partition = seat.hosted.partition(log);
         let is_shared = partition.replicas.len() > 1;
         let now = if is_shared {
             self.clock.now()
@@ -179,7 +205,7 @@ impl Partitions {
             Duration::ZERO
         };
         seat.replica
-            .refresh(partition, topic.in_sync_min, ends, now);
+            .refresh(partition, seat.hosted.terms(), ends, now);
         if seat.acting(&catalog.roster).is_err()
             && let Some(leader) = seat.replica.leader()
         {

@@ -147,3 +147,48 @@ async fn what_was_committed_can_be_read_from_a_leader_that_restarts_below_the_mi
     nodes.start(&[leader, (leader + 1) % 3 + 1]).await;
     nodes.assert_holds("t", 0..10).await;
 }
+
+/// A topic with `flush.mode=async` and ten records, whose nodes have all been ended in this way.
+async fn hasty_and_ended(how: Stop) -> Nodes {
+    let mut nodes = Nodes::started(3).await;
+    let options = "--set flush.mode=async --set min.insync.replicas=3";
+    nodes.create("t", options).await;
+    nodes.write("t", 0..10).await;
+    nodes.assert_holds("t", 0..10).await;
+    // Time for the metadata to allow acks from memory, which shows nowhere.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    match how {
+        Stop::Kill => nodes.kill_all().await,
+        _ => {
+            for id in 1..=3 {
+                nodes.stop(id, how).await;
+            }
+        }
+    }
+    nodes
+}
+
+const POSSIBLE_LOSS: &str = "acknowledged from memory may be lost";
+
+#[tokio::test]
+async fn with_acks_from_memory_replicas_that_crashed_wait_for_the_last_and_report_possible_loss() {
+    let mut nodes = hasty_and_ended(Stop::Kill).await;
+    nodes.start(&[1, 2]).await;
+    nodes.await_all("t", |it| it.isr_nodes.is_empty()).await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert_eq!(nodes.partitions("t").await[0].leader_id, -1);
+
+    let nodes = nodes.start_all().await;
+    nodes.assert_holds("t", 0..10).await;
+    let warnings = (1..=3).filter(|&id| nodes.log(id).contains(POSSIBLE_LOSS));
+    assert_eq!(warnings.count(), 1);
+}
+
+#[tokio::test]
+async fn with_acks_from_memory_a_replica_that_stopped_in_good_order_may_lead() {
+    let mut nodes = hasty_and_ended(Stop::Terminate).await;
+    nodes.start(&[1, 2]).await;
+    nodes.await_all("t", |it| it.isr_nodes.len() == 2).await;
+    nodes.assert_holds("t", 0..10).await;
+    assert!((1..=2).all(|id| !nodes.log(id).contains(POSSIBLE_LOSS)));
+}

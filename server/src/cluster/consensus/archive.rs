@@ -9,7 +9,7 @@ use openraft::{CommittedLeaderId, EntryPayload, Membership, StoredMembership, Vo
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, EntryId, Member, SnapshotMeta};
-use crate::cluster::metadata::Metadata;
+use crate::cluster::metadata::{Incarnation, Metadata};
 use crate::cluster::peers::ClusterName;
 
 pub(in crate::cluster) const FILE_NAME: &str = "metadata";
@@ -40,6 +40,8 @@ pub(crate) enum Change {
     /// So are those up to and including this one.
     Purge(EntryId),
     Snapshot(Snapshot),
+    /// This run has stopped, with all on disk that it had taken.
+    Close(Incarnation),
 }
 
 #[derive(Debug, Default)]
@@ -49,6 +51,7 @@ pub(crate) struct Archive {
     pub(super) snapshot: Option<Snapshot>,
     pub(super) purged: Option<EntryId>,
     pub(super) entries: VecDeque<Entry>,
+    pub(in crate::cluster) closed: Option<Incarnation>,
     /// The file ended in an entry that was unfinished, or has been damaged.
     pub(in crate::cluster) was_torn: bool,
 }
@@ -148,6 +151,7 @@ impl Recorded for Archive {
                 self.purged = Some(last);
             }
             Change::Snapshot(snapshot) => self.snapshot = Some(snapshot),
+            Change::Close(run) => self.closed = Some(run),
         }
     }
 
@@ -157,6 +161,7 @@ impl Recorded for Archive {
             self.vote.map(Change::Vote),
             self.snapshot.clone().map(Change::Snapshot),
             self.purged.map(Change::Purge),
+            self.closed.map(Change::Close),
             Some(Change::Append(self.entries.iter().cloned().collect())),
         ];
         changes.into_iter().flatten().collect()

@@ -14,6 +14,7 @@ use tokio::sync::Mutex;
 
 use super::archive::{Change, FILE_NAME};
 use super::{Archive, Entry, EntryId, Identity, Member, StorageError, Types};
+use crate::cluster::Incarnation;
 
 /// A disk that takes longer over one write counts as hung.
 const WRITE_TIME_MAX: Duration = Duration::from_secs(10);
@@ -65,6 +66,10 @@ impl LogStore {
 
     pub(in crate::cluster) async fn identify(&self, identity: Identity) -> Result<(), DiskError> {
         self.write(Change::Identify(identity)).await
+    }
+
+    pub(in crate::cluster) async fn close(&self, run: Incarnation) -> Result<(), DiskError> {
+        self.write(Change::Close(run)).await
     }
 
     /// A write that has failed is never tried again, nor is any other.

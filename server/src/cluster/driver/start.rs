@@ -140,6 +140,7 @@ impl Cluster {
             address: settings.cluster_address().map(HostPort::to_string),
             rack: settings.rack.clone(),
             holds_data: !settings.metadata_only,
+            closed: log.archive().closed,
         };
         let peers = Rc::new(Peers::new(Sender {
             cluster: log.identity().cluster,
@@ -350,6 +351,11 @@ impl Cluster {
         if has_company && timeout(HANDOVER_TIME_MAX, hand_over).await.is_err() {
             tracing::warn!("no other node has taken over some partitions in time");
         }
+    }
+
+    /// Records that the stores have been closed, so that this run does not count as a crash.
+    pub(crate) async fn close(&self) -> Result<(), DiskError> {
+        self.log.close(self.registration.incarnation).await
     }
 }
 

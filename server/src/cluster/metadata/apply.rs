@@ -121,6 +121,7 @@ impl Metadata {
         let old = self.nodes.get(&id);
         let replaced = old.map(|old| old.registration.disk);
         let replaced = replaced.filter(|&disk| disk != registration.disk);
+        let has_crashed = old.map(|old| old.registration.incarnation) != registration.closed;
         let node = Node {
             is_draining: old.is_some_and(|old| old.is_draining),
             standing: Standing::Up,
@@ -131,7 +132,7 @@ impl Metadata {
         self.retired.extend(replaced);
         self.revise_all(|partition| match replaced {
             Some(_) => partition.write_off(id),
-            None => partition.release(id),
+            None => partition.resume(id, has_crashed),
         });
         Ok(())
     }

@@ -9,7 +9,7 @@ use corewood_storage::LogId;
 use corewood_wire::{Offset, TopicId};
 use serde::{Deserialize, Serialize};
 
-use super::{Incarnation, NodeId, Registration, Scope, Standing, TOPIC_PARTITIONS_MAX};
+use super::{Incarnation, NodeId, Registration, Scope, Standing, TOPIC_PARTITIONS_MAX, Tip};
 use crate::cluster::{Overrides, TopicName};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,6 +78,17 @@ pub(crate) enum Amendment {
     ElectUncleanly(NodeId),
     Move(Vec<NodeId>),
     CancelMove,
+    /// From the leader, before it first acknowledges from memory, and when it is done with that.
+    Haste {
+        version: u64,
+        is_allowed: bool,
+    },
+    /// From a replica of a partition without a leader.
+    Tip {
+        version: u64,
+        replica: (NodeId, Incarnation),
+        tip: Tip,
+    },
 }
 
 /// Why the state machine has not carried out a command.

@@ -3,6 +3,7 @@
 
 mod apply;
 mod command;
+mod haste;
 mod node;
 mod partition;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use std::sync::Arc;
 pub(crate) use command::{Amendment, Command, Conflict, Rejection};
 use corewood_storage::LogId;
 use corewood_wire::TopicId;
+pub(crate) use haste::Tip;
 pub(crate) use node::{DiskId, Incarnation, Node, NodeId, Nodes, Registration, Standing};
 pub(crate) use partition::Partition;
 use serde::{Deserialize, Serialize};

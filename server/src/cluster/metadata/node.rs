@@ -39,6 +39,8 @@ pub(crate) struct Registration {
     pub rack: Option<String>,
     /// If not, it only votes.
     pub holds_data: bool,
+    /// Its last run that stopped with all on disk that it had taken.
+    pub closed: Option<Incarnation>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,11 +3,15 @@
 //! A **candidate** has every record that a consumer may have seen, or that was acknowledged with
 //! `acks=all`. The in-sync replicas are candidates, since the leader waits for each of them. So are
 //! the **eligible** ones, which left when too few were in sync for the high watermark to move on.
-//! Only an operator can make any other replica the leader.
+//! Only an operator can elect a replica that may lack such a record. Acks from memory add the rules
+//! in [`super::haste`].
+
+use std::cmp::Reverse;
 
 use corewood_wire::{LeaderEpoch, Offset};
 use serde::{Deserialize, Serialize};
 
+use super::haste::Haste;
 use super::{Amendment, NodeId, Nodes, Standing};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +34,10 @@ pub(crate) struct Partition {
     /// Where the high watermark last stood still. A leader that restarts with too few followers
     /// could not learn it from them.
     pub committed: Offset,
+    /// Present while `acks=all` may be answered before the replicas have the batch on disk.
+    pub haste: Option<Box<Haste>>,
+    /// The last epoch whose leader may have lacked batches that were answered so.
+    pub shaken_epoch: LeaderEpoch,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +67,8 @@ impl Partition {
             moving: None,
             unclean_epoch: LeaderEpoch::NONE,
             committed: Offset(0),
+            haste: None,
+            shaken_epoch: LeaderEpoch::NONE,
         }
     }
 
@@ -120,10 +130,17 @@ impl Partition {
         (self.unclean_epoch, self.committed) = (self.leader_epoch, Offset(0));
     }
 
-    /// The replica that an unclean election would choose: one that has some data, if any does.
+    /// The replica that an unclean election would choose: the one that seems to have most.
     pub(crate) fn last_resort(&self, nodes: &Nodes) -> Option<NodeId> {
-        let up = self.replicas.iter().filter(|&&node| is_up(nodes, node));
-        up.min_by_key(|node| self.emptied.contains(node)).copied()
+        let up = self.replicas.iter().copied().filter(|&it| is_up(nodes, it));
+        let worth = |it| {
+            (
+                self.is_candidate(it),
+                !self.emptied.contains(&it),
+                self.tip(it),
+            )
+        };
+        up.min_by_key(|&node| Reverse(worth(node)))
     }
 
     pub(super) fn amend(&mut self, amendment: &Amendment, nodes: &Nodes) {
@@ -132,6 +149,8 @@ impl Partition {
             | Amendment::Yield { version }
             | Amendment::Committed { version, .. }
             | Amendment::Disqualify { version, .. }
+            | Amendment::Haste { version, .. }
+            | Amendment::Tip { version, .. }
                 if version != self.version => {}
             Amendment::InSync {
                 ref leaving,
@@ -155,6 +174,20 @@ impl Partition {
                     self.write_off(node);
                     // A new epoch has the leader forget how far that replica had come.
                     self.leader_epoch.0 += i32::from(self.leader.is_some());
+                }
+            }
+            Amendment::Haste { is_allowed, .. } => {
+                let haste = self.haste.take().unwrap_or_default();
+                self.haste = is_allowed.then_some(haste);
+            }
+            Amendment::Tip {
+                replica: (node, incarnation),
+                tip,
+                ..
+            } => {
+                let is_current = nodes.get(&node).is_some_and(|it| it.is_up_as(incarnation));
+                if let Some(haste) = self.haste.as_mut().filter(|_| is_current) {
+                    haste.tips.insert(node, tip);
                 }
             }
             Amendment::Prefer => self.successor = self.replicas.first().copied(),
@@ -224,13 +257,17 @@ impl Partition {
                 self.release(node);
             }
         }
+        self.review_haste(nodes);
         if self.leader.is_none() {
             let best = |among: &[NodeId]| {
                 let mut replicas = self.replicas.iter().copied();
-                replicas.find(|&node| among.contains(&node) && is_up(nodes, node))
+                replicas.find(|&it| among.contains(&it) && is_up(nodes, it) && !self.is_shaken(it))
             };
             if let Some(node) = best(&self.in_sync).or(best(&self.eligible)) {
                 self.elect(node);
+            } else if let Some(node) = self.longest(nodes) {
+                self.elect(node);
+                self.shaken_epoch = self.leader_epoch;
             }
         }
         self.finish_move(setting);
@@ -243,10 +280,11 @@ impl Partition {
         if self.in_sync.len() >= self.in_sync_min(setting) {
             self.eligible.clear();
         }
+        self.review_haste(nodes);
     }
 }
 
-fn is_up(nodes: &Nodes, node: NodeId) -> bool {
+pub(super) fn is_up(nodes: &Nodes, node: NodeId) -> bool {
     nodes
         .get(&node)
         .is_some_and(|it| it.standing == Standing::Up)

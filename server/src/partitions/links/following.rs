@@ -12,7 +12,7 @@ use tokio::task::spawn_local;
 use super::InletId;
 use crate::cluster::NodeId;
 use crate::partitions::Partitions;
-use crate::partitions::replication::{Envelope, Lineage, Order, Report, Session, Verdict};
+use crate::partitions::replication::{Envelope, Order, Report, Session, Verdict};
 use crate::partitions::roles::Seat;
 use crate::runtime::{self, Reply};
 
@@ -126,13 +126,7 @@ impl Partitions {
         session: Session,
         seat: &mut Seat,
     ) -> Result<(), Report> {
-        let own = self.store.ends(log).and_then(|ends| {
-            Ok(Lineage {
-                start: ends.start,
-                end: ends.placed,
-                epochs: self.store.epochs(log)?,
-            })
-        });
+        let own = self.lineage(log);
         let verdict = seat
             .replica
             .judge(seat.hosted.partition(log), own.as_ref().ok());

@@ -2,6 +2,9 @@
 //!
 //! The high watermark is the lowest durable end of the leader and of every follower that is in
 //! sync, or that the controller may be about to call so. It stands still while too few are in sync.
+//!
+//! A topic with `flush.mode=async` is acknowledged up to the lowest end in their memory instead, but
+//! only while the metadata says so, since elections have to reckon with it.
 
 use std::time::Duration;
 
@@ -9,7 +12,7 @@ use corewood_storage::Ends;
 use corewood_wire::{LeaderEpoch, Offset};
 
 use super::peer::{Peer, Stage};
-use super::{Lineage, Marks, Report, Session};
+use super::{Lineage, Marks, Progress, Report, Session, Terms};
 use crate::cluster::{Amendment, Incarnation, NodeId, Nodes, Partition};
 
 const OFFER_INTERVAL: Duration = Duration::from_millis(50);
@@ -40,6 +43,10 @@ pub(crate) struct Leader {
     doubtful_end: Offset,
     ends: Ends,
     high_watermark: Offset,
+    /// Up to here it has acknowledged from memory.
+    promised: Offset,
+    wants_haste: bool,
+    is_haste_allowed: bool,
     /// The high watermark that the metadata has.
     recorded: Offset,
     version: u64,
@@ -57,7 +64,7 @@ impl Leader {
     pub(crate) fn new(
         me: NodeId,
         partition: &Partition,
-        in_sync_min: usize,
+        terms: Terms,
         high_watermark: Offset,
         ends: Ends,
         now: Duration,
@@ -72,6 +79,9 @@ impl Leader {
             epoch_start: ends.placed,
             doubtful_end: ends.placed,
             high_watermark: known.min(ends.durable),
+            promised: Offset::NONE,
+            wants_haste: false,
+            is_haste_allowed: false,
             recorded: partition.committed,
             version: partition.version,
             has_enough_in_sync: false,
@@ -82,12 +92,12 @@ impl Leader {
             me,
             ends,
         };
-        leader.follow(partition, in_sync_min, now);
+        leader.follow(partition, terms, now);
         leader
     }
 
     /// Takes in a change of the metadata within this epoch.
-    pub(crate) fn follow(&mut self, partition: &Partition, in_sync_min: usize, now: Duration) {
+    pub(crate) fn follow(&mut self, partition: &Partition, terms: Terms, now: Duration) {
         assert_eq!(partition.leader_epoch, self.epoch);
         if std::mem::replace(&mut self.version, partition.version) != partition.version {
             self.proposed = None;
@@ -104,7 +114,9 @@ impl Leader {
             peer.is_courted &= !peer.is_in_sync;
         }
         self.recorded = partition.committed;
-        self.has_enough_in_sync = partition.in_sync.len() >= partition.in_sync_min(in_sync_min);
+        self.has_enough_in_sync =
+            partition.in_sync.len() >= partition.in_sync_min(terms.in_sync_min);
+        (self.wants_haste, self.is_haste_allowed) = (terms.is_hasty, partition.haste.is_some());
         let named_at = self.successor.map_or(now, |(_, then)| then);
         self.successor = partition.successor.map(|node| (node, named_at));
         self.advance(now);
@@ -123,7 +135,7 @@ impl Leader {
     }
 
     /// The lowest `end` of `own` and of those who are waited for. `None` if one has not told its.
-    fn lowest(&self, own: Offset, end: fn(&super::Progress) -> Offset) -> Option<Offset> {
+    fn lowest(&self, own: Offset, end: fn(&Progress) -> Offset) -> Option<Offset> {
         let awaited = self.peers.iter().filter(|peer| self.is_awaited(peer));
         let ends = awaited.map(|peer| peer.progress.as_ref().map(|it| end(&it.0)));
         ends.fold(Some(own), Option::min)
@@ -136,6 +148,22 @@ impl Leader {
         let reached = reached.filter(|_| self.has_enough_in_sync);
         let floor = self.high_watermark.max(self.ends.start);
         self.high_watermark = floor.max(reached.unwrap_or(floor));
+        if self.is_hasty() && self.has_enough_in_sync {
+            let answered = self.lowest(self.ends.placed, |it| it.answered);
+            self.promised = self.promised.max(answered.unwrap_or(Offset::NONE));
+        }
+    }
+
+    fn is_hasty(&self) -> bool {
+        let is_ending = matches!(self.proposed, Some(Amendment::Haste { .. }));
+        self.wants_haste && (self.peers.is_empty() || (self.is_haste_allowed && !is_ending))
+    }
+
+    /// Whether anything may be acknowledged, or have been, that a follower could lose in a crash.
+    fn needs_haste(&self) -> bool {
+        let is_inherited = self.is_haste_allowed && self.high_watermark < self.epoch_start;
+        let is_at_risk = is_inherited || self.high_watermark < self.promised;
+        !self.peers.is_empty() && (self.wants_haste || is_at_risk)
     }
 
     pub(crate) fn epoch(&self) -> LeaderEpoch {
@@ -173,8 +201,7 @@ impl Leader {
 
     /// Whether a batch that this replica has stored at `offset` can be acknowledged for all.
     pub(crate) fn is_acknowledged(&self, offset: Offset) -> bool {
-        let answered = || self.lowest(Offset(i64::MAX), |it| it.answered);
-        offset < self.high_watermark || (self.has_enough_in_sync && Some(offset) < answered())
+        offset < self.high_watermark.max(self.promised)
     }
 
     /// Whether every replica that is in sync starts at `offset` or later.
@@ -317,7 +344,7 @@ impl Leader {
     ) -> Option<&Amendment> {
         self.advance(now);
         let (mut leaving, mut joining) = (Vec::new(), Vec::new());
-        let needed = Some(self.high_watermark.max(self.epoch_start));
+        let (needed, promised) = (self.high_watermark.max(self.epoch_start), self.promised);
         for peer in &mut self.peers {
             if peer.is_owing() && now - peer.heard_at >= SILENCE_MAX {
                 peer.end_session(now);
@@ -325,9 +352,10 @@ impl Leader {
             let is_up_as = |run: &_| nodes.get(&peer.node).is_some_and(|it| it.is_up_as(*run));
             let run = peer.progress.map(|it| it.1).filter(is_up_as);
             peer.is_courted = !peer.is_in_sync && run.is_some() && peer.keeps_up(COURTSHIP, now);
+            let has_all = |(it, _): (Progress, _)| it.durable >= needed && it.answered >= promised;
             match run {
                 _ if peer.is_in_sync && peer.lag(now) > lag_max => leaving.push(peer.node),
-                Some(run) if peer.is_courted && peer.durable() >= needed => {
+                Some(run) if peer.is_courted && peer.progress.is_some_and(has_all) => {
                     joining.push((peer.node, run));
                 }
                 _ => {}
@@ -342,6 +370,12 @@ impl Leader {
         } else if !self.has_enough_in_sync && self.high_watermark > self.recorded {
             let end = self.high_watermark;
             self.proposed = Some(Amendment::Committed { version, end });
+        } else if self.needs_haste() != self.is_haste_allowed {
+            let is_allowed = !self.is_haste_allowed;
+            self.proposed = Some(Amendment::Haste {
+                version,
+                is_allowed,
+            });
         } else if self.successor.is_some_and(is_ready) {
             self.proposed = Some(Amendment::Yield { version });
         } else if !leaving.is_empty() || !joining.is_empty() {

@@ -15,6 +15,10 @@ pub(crate) struct Lineage {
 }
 
 impl Lineage {
+    pub(super) fn last_epoch(&self) -> LeaderEpoch {
+        self.epochs.last().map_or(LeaderEpoch::NONE, |it| it.0)
+    }
+
     fn end_of(&self, epoch: LeaderEpoch) -> Option<Offset> {
         let index = self.epochs.binary_search_by_key(&epoch, |it| it.0).ok()?;
         Some(self.epochs.get(index + 1).map_or(self.end, |next| next.1))

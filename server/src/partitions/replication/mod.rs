@@ -28,4 +28,4 @@ pub(super) use follower::Verdict;
 pub(super) use leader::{Leader, Step};
 pub(super) use lineage::Lineage;
 pub(super) use messages::{Envelope, Marks, Order, Progress, Report, Session};
-pub(super) use replica::{Replica, Role};
+pub(super) use replica::{Replica, Role, Terms};

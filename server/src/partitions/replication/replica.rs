@@ -6,7 +6,15 @@ use corewood_storage::Ends;
 use corewood_wire::{LeaderEpoch, Offset};
 
 use super::{Follower, Leader, Lineage, Verdict};
-use crate::cluster::{Amendment, NodeId, Partition};
+use crate::cluster::{Amendment, Incarnation, NodeId, Partition, Tip};
+
+/// What the topic's settings ask of its replicas.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Terms {
+    pub in_sync_min: usize,
+    /// Batches are acknowledged from memory.
+    pub is_hasty: bool,
+}
 
 #[derive(Debug)]
 pub(crate) enum Role {
@@ -60,19 +68,14 @@ impl Replica {
     }
 
     /// Takes in a change of the metadata. Gives whether that has ended its role.
-    pub(crate) fn follow(
-        &mut self,
-        partition: &Partition,
-        in_sync_min: usize,
-        now: Duration,
-    ) -> bool {
+    pub(crate) fn follow(&mut self, partition: &Partition, terms: Terms, now: Duration) -> bool {
         if self.unclean_epoch != partition.unclean_epoch {
             (self.unclean_epoch, self.high_watermark) = (partition.unclean_epoch, Offset(0));
         }
         let epoch = Some(partition.leader_epoch).filter(|_| partition.leader.is_some());
         match &mut self.role {
             Role::Leader(leader) if Some(leader.epoch()) == epoch => {
-                leader.follow(partition, in_sync_min, now);
+                leader.follow(partition, terms, now);
                 false
             }
             Role::Follower(follower) if Some(follower.session().epoch) == epoch => false,
@@ -85,7 +88,7 @@ impl Replica {
     pub(crate) fn refresh(
         &mut self,
         partition: &Partition,
-        in_sync_min: usize,
+        terms: Terms,
         ends: Option<Ends>,
         now: Duration,
     ) {
@@ -99,7 +102,7 @@ impl Replica {
                 }
                 (Some(me), Some(ends)) => {
                     let known = self.high_watermark;
-                    Role::Leader(Leader::new(me, partition, in_sync_min, known, ends, now).into())
+                    Role::Leader(Leader::new(me, partition, terms, known, ends, now).into())
                 }
                 _ => Role::None,
             };
@@ -138,14 +141,36 @@ impl Replica {
         })
     }
 
+    /// What to tell an election that [lacks its tip](Partition::lacks_tip). It has no `own` lineage
+    /// if it is damaged. Gives `None` until all before its end is `durable`.
+    pub(crate) fn tip(
+        &self,
+        partition: &Partition,
+        run: Incarnation,
+        own: Option<(Lineage, Offset)>,
+    ) -> Option<Amendment> {
+        let tip = match own {
+            None => Tip::NONE,
+            Some((own, durable)) if self.unanswered > 0 || durable < own.end => return None,
+            Some((own, _)) => Tip {
+                epoch: own.last_epoch(),
+                end: own.end,
+            },
+        };
+        Some(Amendment::Tip {
+            version: partition.version,
+            replica: (self.me, run),
+            tip,
+        })
+    }
+
     /// What a follower's log needs, now that it has been made an offer. It has no `own` lineage if
     /// it is damaged. Gives `None` if it is not ready to follow.
     pub(crate) fn judge(&self, partition: &Partition, own: Option<&Lineage>) -> Option<Verdict> {
         match (&self.role, own) {
             (Role::Follower(follower), Some(own)) if self.unanswered == 0 => {
-                let last_epoch = own.epochs.last().map_or(LeaderEpoch::NONE, |it| it.0);
                 let may_have_forked =
-                    last_epoch < partition.unclean_epoch && !partition.is_candidate(self.me);
+                    own.last_epoch() < partition.unclean_epoch && !partition.is_candidate(self.me);
                 Some(follower.judge(own, self.high_watermark, may_have_forked))
             }
             (Role::Follower(_), None) if self.is_written_off(partition) => Some(Verdict::Discard),

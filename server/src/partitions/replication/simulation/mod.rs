@@ -5,8 +5,10 @@
 //! add while it reaches a majority, and which each node applies in its own time.
 //!
 //! Nodes crash, stop, pause, are wiped and find damage. Messages are lost, repeated, delayed and cut
-//! off in one direction. Clocks jump. `SIMULATION_SEEDS=7..8` replays seed 7.
+//! off in one direction. Clocks jump. Some topics are acknowledged from memory, and some have an
+//! operator who elects uncleanly. `SIMULATION_SEEDS=7..8` replays seed 7.
 
+mod account;
 mod log;
 mod node;
 mod world;
@@ -14,7 +16,7 @@ mod world;
 use std::ops::Range;
 
 use corewood_storage::LogId;
-use corewood_wire::{Offset, TopicId};
+use corewood_wire::{LeaderEpoch, Offset, TopicId};
 
 use self::log::Record;
 use self::world::World;
@@ -44,6 +46,7 @@ enum Sabotage {
     AckAlone,
     ReportBeforeSync,
     NeverTruncate,
+    HideCrash,
 }
 
 fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Result<World, String> {
@@ -80,14 +83,18 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn nothing_that_was_committed_is_lost_and_the_replicas_come_to_agree() {
-    let (mut acknowledged, mut epochs) = (0, 0);
+    let (mut acknowledged, mut epochs, mut shaken, mut unclean) = (0, 0, 0, 0);
     for seed in seeds() {
         let world = simulate(seed, None).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         acknowledged += world.acknowledged;
         epochs += world.partition().leader_epoch.0 as usize;
+        shaken += usize::from(world.partition().shaken_epoch != LeaderEpoch::NONE);
+        unclean += usize::from(world.partition().unclean_epoch != LeaderEpoch::NONE);
     }
     println!("{acknowledged} records acknowledged, over {epochs} elections");
     assert!(acknowledged > 20 * seeds().count() && epochs > 2 * seeds().count());
+    println!("{shaken} runs have elected the longest log, and {unclean} uncleanly");
+    assert!(shaken.min(unclean) >= seeds().count() / 50);
 }
 
 #[test]
@@ -96,8 +103,9 @@ fn each_sabotage_is_caught() {
         Sabotage::AckAlone,
         Sabotage::ReportBeforeSync,
         Sabotage::NeverTruncate,
+        Sabotage::HideCrash,
     ] {
         let is_caught = |seed| simulate(seed, Some(sabotage)).is_err();
-        assert!((0..50).any(is_caught), "{sabotage:?}");
+        assert!((0..200).any(is_caught), "{sabotage:?}");
     }
 }

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use corewood_wire::{LeaderEpoch, Offset};
 
-use super::super::{Order, Replica, Report, Session, Step, Verdict};
+use super::super::{Order, Replica, Report, Session, Step, Terms, Verdict};
 use super::log::{Log, Record};
 use super::{LOG, Message, Sabotage, VOTERS};
 use crate::cluster::{
-    Command, Incarnation, Liveness, Metadata, NodeId, Pulse, Registration, Standing, Steward,
+    Command, Incarnation, Liveness, Metadata, NodeId, Pulse, Registration, Standing, Steward, Topic,
 };
 
 const LAG_MAX: Duration = Duration::from_secs(2);
@@ -27,16 +27,23 @@ pub(super) struct Run {
     pub is_stopping: bool,
     /// Once it has been registered.
     pub replica: Option<Replica>,
-    /// Appends that the disk has not finished, each with the epoch of a producer that waits for it.
+    /// Appends that the store has not answered, each with the epoch of a producer that waits for it.
     writing: VecDeque<(Offset, Option<LeaderEpoch>)>,
     waiters: Vec<Offset>,
-    pub acknowledged: Vec<Offset>,
+    pub acknowledged: Vec<(LeaderEpoch, Offset)>,
     pub outbox: Vec<(NodeId, Message)>,
     pub sabotage: Option<Sabotage>,
 }
 
 pub(super) fn voters() -> BTreeSet<NodeId> {
     (1..=VOTERS).map(NodeId).collect()
+}
+
+pub(super) fn terms(topic: &Topic) -> Terms {
+    Terms {
+        in_sync_min: topic.in_sync_min,
+        is_hasty: topic.overrides["flush.mode"] == "async",
+    }
 }
 
 impl Run {
@@ -99,7 +106,7 @@ impl Run {
         } else {
             (self.replica, self.writing, *log) = Default::default();
         }
-        let follow = |it: &mut Replica| it.follow(partition, topic.in_sync_min, self.now);
+        let follow = |it: &mut Replica| it.follow(partition, terms(topic), self.now);
         if self.replica.as_mut().is_some_and(follow) {
             self.waiters.clear();
         }
@@ -116,14 +123,14 @@ impl Run {
         if let (Some(ends), Some(Sabotage::ReportBeforeSync)) = (&mut ends, self.sabotage) {
             ends.durable = ends.placed;
         }
-        replica.refresh(partition, topic.in_sync_min, ends, self.now);
+        replica.refresh(partition, terms(topic), ends, self.now);
         match replica.leader() {
             Some(leader) => {
                 let is_answered = |offset: &mut Offset| {
                     leader.is_acknowledged(*offset) || self.sabotage == Some(Sabotage::AckAlone)
                 };
-                self.acknowledged
-                    .extend(self.waiters.extract_if(.., is_answered));
+                let answered = self.waiters.extract_if(.., is_answered);
+                (self.acknowledged).extend(answered.map(|offset| (leader.epoch(), offset)));
             }
             None => self.waiters.clear(),
         }
@@ -147,16 +154,18 @@ impl Run {
         }
     }
 
-    /// The disk finishes its oldest write.
-    pub(super) fn sync(&mut self, log: &mut Log) {
-        let Some((offset, epoch)) = self.writing.pop_front_if(|it| it.0 < log.ends.issued) else {
-            return;
-        };
-        log.ends.durable = offset + 1;
-        let replica = self.replica.as_mut().expect("it has appended");
-        replica.unanswered -= 1;
-        if epoch.is_some() && replica.leader().map(|leader| leader.epoch()) == epoch {
-            self.waiters.push(offset);
+    /// The store answers for what is on disk, or for all if the topic is hasty.
+    pub(super) fn answer(&mut self, log: &Log) {
+        let is_hasty = (self.metadata.topic(LOG.topic)).is_some_and(|it| terms(it).is_hasty);
+        let is_due = |it: &mut (Offset, _)| is_hasty || it.0 < log.ends.durable;
+        while let Some((offset, epoch)) = self.writing.pop_front_if(is_due) {
+            let replica = self.replica.as_mut().expect("it has appended");
+            replica.unanswered -= 1;
+            if let Some(follower) = replica.follower() {
+                follower.answered(offset + 1);
+            } else if epoch.is_some() && replica.leader().map(|it| it.epoch()) == epoch {
+                self.waiters.push(offset);
+            }
         }
     }
 
@@ -182,6 +191,9 @@ impl Run {
             .expect("it has a replica")
             .partitions[0];
         let mut amendment = replica.disqualification(partition);
+        if amendment.is_none() && partition.lacks_tip(me) {
+            amendment = replica.tip(partition, run, log.lineage().zip(Some(log.ends.durable)));
+        }
         let is_quiet = replica.unanswered == 0 && self.waiters.is_empty();
         if let Some(leader) = replica.leader() {
             amendment = leader
@@ -257,6 +269,7 @@ impl Run {
                     Some(Verdict::Refuse) => return Err("a leader lacks committed records"),
                     Some(Verdict::Discard) => return Ok(replica.follower().map(|it| it.discard())),
                     Some(Verdict::EndAt(_)) if self.sabotage == Some(Sabotage::NeverTruncate) => {}
+                    Some(Verdict::EndAt(end)) if end == log.ends.placed => {}
                     Some(Verdict::EndAt(end)) => log.end_at(end),
                 }
             }

@@ -6,11 +6,13 @@ use std::time::Duration;
 use corewood_wire::Offset;
 use fastrand::Rng;
 
-use super::log::{Log, Record};
-use super::node::{Run, voters};
+use super::account::Account;
+use super::log::Log;
+use super::node::{Run, terms, voters};
 use super::{LOG, Message, Sabotage, VOTERS};
 use crate::cluster::{
-    Amendment, Command, DiskId, Incarnation, Metadata, NodeId, Partition, Registration, TopicName,
+    Amendment, Command, DiskId, Incarnation, Metadata, NodeId, Partition, Registration, Scope,
+    TopicName,
 };
 
 const STEP: Duration = Duration::from_millis(10);
@@ -21,6 +23,9 @@ struct Machine {
     log: Log,
     disk: DiskId,
     paused_until: u64,
+    /// Its last run that has not crashed.
+    closed: Option<Incarnation>,
+    is_disk_stalled: bool,
 }
 
 struct Packet {
@@ -42,9 +47,12 @@ pub(super) struct World {
     commands: Vec<Command>,
     metadata: Metadata,
     term: u64,
-    /// Every record that has been below a high watermark or acknowledged, and is not trimmed.
-    committed: BTreeMap<Offset, Record>,
-    trimmed: Offset,
+    /// Whether `flush.mode` is ever `async`, and whether the operator ever elects uncleanly.
+    is_ever_hasty: bool,
+    is_reckless: bool,
+    /// What has been below a high watermark, or acknowledged from disk.
+    committed: Account,
+    promised: Account,
     pub acknowledged: usize,
 }
 
@@ -64,8 +72,10 @@ impl World {
             commands: Vec::new(),
             metadata: Metadata::default(),
             term: 0,
-            committed: BTreeMap::new(),
-            trimmed: Offset(0),
+            is_ever_hasty: seed % 3 == 0,
+            is_reckless: seed % 5 == 0,
+            committed: Account::default(),
+            promised: Account::default(),
             acknowledged: 0,
             sabotage,
         };
@@ -75,10 +85,12 @@ impl World {
             world.commit(Command::Register(id, registration));
         }
         let in_sync_min = ["1", "2", "2"][world.random.usize(..3)];
+        let mode = if world.is_ever_hasty { "async" } else { "sync" };
+        let overrides = [("min.insync.replicas", in_sync_min), ("flush.mode", mode)];
         world.commit(Command::CreateTopic {
             id: LOG.topic,
             name: TopicName::new("t").unwrap(),
-            overrides: [("min.insync.replicas".into(), in_sync_min.into())].into(),
+            overrides: overrides.map(|it| (it.0.into(), it.1.into())).into(),
             is_mirrored: false,
             replicas: vec![Vec::from_iter(voters())],
         });
@@ -96,6 +108,10 @@ impl World {
     fn commit(&mut self, command: Command) {
         let _ = self.metadata.apply(command.clone());
         self.commands.push(command);
+        if let Some(partition) = self.metadata.topic(LOG.topic).map(|it| &it.partitions[0]) {
+            self.committed.forgive_before(partition.unclean_epoch);
+            (self.promised).forgive_before(partition.unclean_epoch.max(partition.shaken_epoch));
+        }
     }
 
     fn start(&mut self, id: NodeId) -> Registration {
@@ -103,6 +119,7 @@ impl World {
             incarnation: Incarnation(self.random.u128(..)),
             disk: self.machine(id).disk,
             holds_data: true,
+            closed: self.machine(id).closed,
             ..Registration::default()
         };
         self.machine(id).run = Some(Run::new(id, registration.clone(), self.sabotage));
@@ -113,7 +130,31 @@ impl World {
         let ends = self.machine(id).log.ends;
         let end = Offset(self.random.i64(ends.durable.0..=ends.issued.0));
         self.machine(id).log.end_at(end.max(ends.start));
-        self.machine(id).run = None;
+        let run = self.machine(id).run.take();
+        if let (Some(run), Some(Sabotage::HideCrash)) = (run, self.sabotage) {
+            self.machine(id).closed = Some(run.incarnation());
+        }
+    }
+
+    fn close(&mut self, id: NodeId) {
+        let machine = self.machine(id);
+        if let Some(run) = machine.run.take() {
+            machine.log.end_at(machine.log.ends.placed);
+            machine.closed = Some(run.incarnation());
+        }
+    }
+
+    fn switch_flush_mode(&mut self) {
+        let topic = self.metadata.topic(LOG.topic).unwrap();
+        let (old, mut new) = (topic.overrides.clone(), topic.overrides.clone());
+        let mode = if terms(topic).is_hasty {
+            "sync"
+        } else {
+            "async"
+        };
+        new.insert("flush.mode".into(), mode.into());
+        let scope = Scope::Topic(LOG.topic);
+        self.commit(Command::Configure { scope, old, new });
     }
 
     /// Whether the metadata knows the truth about its copy.
@@ -155,6 +196,12 @@ impl World {
                 self.reassign(id, Some(other));
                 self.reassign(id, None);
             }
+            138..141 => self.close(id),
+            141..160 => self.machine(id).is_disk_stalled = length < 100,
+            160 if self.is_ever_hasty => self.switch_flush_mode(),
+            161..200 if self.is_reckless && self.is_intact(id) => {
+                self.commit(Command::Amend(vec![(LOG, Amendment::ElectUncleanly(id))]));
+            }
             event => {
                 let Machine {
                     run: Some(run),
@@ -170,8 +217,8 @@ impl World {
                     (99..101, _) => run.is_stopping = true,
                     (101..130, Some(leader)) => {
                         log.trim(Offset(leader.marks().high_watermark.0 - length as i64 % 20));
-                        self.trimmed = self.trimmed.max(log.ends.start);
-                        self.committed = self.committed.split_off(&self.trimmed);
+                        self.committed.trim(log.ends.start);
+                        self.promised.trim(log.ends.start);
                     }
                     _ => {}
                 }
@@ -190,6 +237,7 @@ impl World {
         (self.is_calm, self.cuts) = (true, BTreeSet::new());
         self.reassign(NodeId(1), None);
         for id in voters() {
+            self.machine(id).is_disk_stalled = false;
             if self
                 .machine(id)
                 .run
@@ -285,6 +333,7 @@ impl World {
         let Machine {
             run: Some(run),
             log,
+            is_disk_stalled,
             ..
         } = self.machines.get_mut(&id).unwrap()
         else {
@@ -321,9 +370,10 @@ impl World {
         if random.bool() {
             log.ends.issued = log.ends.placed;
         }
-        for _ in 0..random.u8(..3) {
-            run.sync(log);
+        if !*is_disk_stalled {
+            log.ends.durable = log.ends.issued.min(log.ends.durable + random.i64(0..3));
         }
+        run.answer(log);
         run.refresh(log);
         if random.u8(..5) == 0 {
             run.attend(log);
@@ -365,31 +415,41 @@ impl World {
             }
         }
         self.acknowledged += run.acknowledged.len();
-        let leader = run.replica.as_mut().and_then(|it| it.leader());
-        let shown = leader.map_or(Offset(0), |leader| leader.marks().high_watermark);
-        let told = log.records.range(..shown).map(|it| *it.0);
-        for offset in told
-            .chain(run.acknowledged.drain(..))
-            .filter(|&it| it >= self.trimmed)
+        for (epoch, offset) in run
+            .acknowledged
+            .drain(..)
+            .filter(|it| it.1 >= log.ends.start)
         {
-            let record = log.records[&offset];
-            if *self.committed.entry(offset).or_insert(record) != record {
-                return Err(format!("node {id} has shown another record at {offset}"));
+            match self.is_ever_hasty {
+                true => self.promised.tell(epoch, log, offset)?,
+                false => self.committed.tell(epoch, log, offset)?,
+            }
+        }
+        if let Some(leader) = run.replica.as_mut().and_then(|it| it.leader()) {
+            for (&offset, _) in log.records.range(..leader.marks().high_watermark) {
+                self.committed.tell(leader.epoch(), log, offset)?;
             }
         }
         Ok(())
     }
 
-    /// Whoever may be elected has on disk all that has been committed.
+    /// Whoever may be elected has on disk all that has been committed. It also has all that has been
+    /// promised, unless it is shaken or will be when it next registers.
     fn check_candidates(&self) -> Result<(), String> {
         let partition = self.partition();
         let is_trusted = |id: &NodeId| partition.is_candidate(*id) && self.is_intact(*id);
         for id in voters().into_iter().filter(is_trusted) {
-            let log = &self.machines[&id].log;
-            let is_held = |(offset, record): &(&Offset, &Record)| {
-                **offset < log.ends.durable && log.records.get(offset) == Some(record)
-            };
-            if let Some((offset, _)) = self.committed.iter().find(|it| !is_held(it)) {
+            let Machine {
+                run, log, closed, ..
+            } = &self.machines[&id];
+            let mut runs = run.iter().map(Run::incarnation).chain(*closed);
+            let is_whole = runs.any(|it| self.metadata.is_registered(id, it));
+            let is_excused = partition.is_shaken(id) || (!is_whole && partition.haste.is_some());
+            let lacked = self
+                .promised
+                .missing(log, log.ends.placed)
+                .filter(|_| !is_excused);
+            if let Some(offset) = self.committed.missing(log, log.ends.durable).or(lacked) {
                 return Err(format!("node {id} lacks offset {offset}"));
             }
         }
@@ -407,7 +467,8 @@ impl World {
     pub(super) fn is_settled(&self) -> bool {
         let logs = Vec::from_iter(self.machines.values().map(|it| &it.log));
         // A leader may be deposed before all have heard of a trim.
-        let kept = |log: &Log| Vec::from_iter(log.records.range(self.trimmed..).map(|it| *it.1));
+        let trimmed = self.committed.trimmed;
+        let kept = |log: &Log| Vec::from_iter(log.records.range(trimmed..).map(|it| *it.1));
         let agree = |pair: &[&Log]| {
             pair[0].ends.durable == pair[1].ends.placed && kept(pair[0]) == kept(pair[1])
         };
