@@ -16,10 +16,12 @@ Examples:
   corewood-perf produce --partitions 16 --batch-size 1MB --connections 4 --bytes 2GB
   corewood-perf produce --topic wide --partitions 1000 --partitions-per-request 1000 \\
       --record-size 100 --keys --batch-size 1KiB --duration 10s
+  corewood-perf latency --partitions 16 --connections 4 --rate 50MB
   corewood-perf consume --connections 4 --json
 
 Rates count whole record batches as they travel: with their headers, and after compression.
 KB, MB and GB are powers of 1,000; KiB, MiB and GiB are powers of 1,024.
+Ctrl-C ends a run early, with its checks and its figures.
 
 Exit status: 0 for success, 1 for an error or a failed check, 2 for bad usage.";
 
@@ -33,20 +35,38 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Write records as fast as the broker acknowledges them
+    /// Write records at a fixed rate, or as fast as the broker acknowledges them
     ///
     /// Runs until --duration or --bytes is reached, or for 10 seconds if neither is given. Counts
     /// only what was acknowledged, and stops at the first error. Then checks that each partition
-    /// grew by exactly that much, so nothing else may write to the topic meanwhile.
+    /// grew by exactly that much and reads it all back, so nothing else may write to the topic
+    /// meanwhile.
     #[command(after_help = AFTER_HELP)]
     Produce(Produce),
 
-    /// Read a topic from its start to the end that it has now
+    /// Time records from a producer to a consumer
+    ///
+    /// This is `produce` with other defaults: one consumer, and 1 MB a second.
+    #[command(after_help = AFTER_HELP)]
+    #[command(mut_arg("consumers", |it| it.default_value("1")))]
+    #[command(mut_arg("rate", |it| it.default_value("1MB")))]
+    Latency(Produce),
+
+    /// Drain a backlog: read a topic from its start to the end that it has now
     ///
     /// Stops sooner if --duration or --bytes is reached. Checks the CRC of every batch, and that
     /// offsets have no gap or repeat, so a compacted topic may fail. Does not decompress.
     #[command(after_help = AFTER_HELP)]
     Consume(Consume),
+}
+
+impl Command {
+    pub fn common(&self) -> &Common {
+        match self {
+            Self::Produce(arguments) | Self::Latency(arguments) => &arguments.common,
+            Self::Consume(arguments) => &arguments.common,
+        }
+    }
 }
 
 #[derive(Debug, Args)]
@@ -71,9 +91,21 @@ pub struct Common {
     #[arg(long, value_name = "SIZE", value_parser = total_size)]
     pub bytes: Option<u64>,
 
-    /// Also report the CPU time that this local process uses while the clock runs
-    #[arg(long, value_name = "PID")]
-    pub broker_pid: Option<u32>,
+    /// Most to ask of one partition in a fetch. The default is the Java client's
+    #[arg(long, value_name = "SIZE", default_value = "1MiB", value_parser = size)]
+    pub partition_fetch_size: usize,
+
+    /// Most to ask for in a whole fetch. The default is the Java client's
+    #[arg(long, value_name = "SIZE", default_value = "50MiB", value_parser = size)]
+    pub fetch_size: usize,
+
+    /// Also report the CPU time that this local process uses while the clock runs. May be repeated
+    #[arg(long = "broker-pid", value_name = "PID")]
+    pub broker_pids: Vec<u32>,
+
+    /// Do not print a line of progress to stderr each second
+    #[arg(long)]
+    pub quiet: bool,
 
     /// Print the result as one JSON object
     #[arg(long)]
@@ -88,6 +120,27 @@ pub struct Produce {
     /// Partitions to create the topic with, if it is missing
     #[arg(long, value_name = "COUNT", default_value = "1", value_parser = value_parser!(i32).range(1..))]
     pub partitions: i32,
+
+    /// Replicas to create the topic with, if it is missing. The default is the broker's
+    #[arg(long, value_name = "COUNT", value_parser = value_parser!(i16).range(1..))]
+    pub replicas: Option<i16>,
+
+    /// A setting to create the topic with, if it is missing. May be repeated
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
+    pub settings: Vec<(String, String)>,
+
+    /// Send this much each second, on a fixed schedule. Latency then counts from when a request was
+    /// due, so a stall shows in every request that it held up
+    #[arg(long, value_name = "SIZE", value_parser = total_size)]
+    pub rate: Option<u64>,
+
+    /// Consumers on the tail, each of which reads all that is written. They time it end to end
+    #[arg(long, value_name = "COUNT", default_value = "0", value_parser = value_parser!(u8))]
+    pub consumers: u8,
+
+    /// Check only the offsets afterwards, and not the records
+    #[arg(long)]
+    pub no_read_back: bool,
 
     /// Size of each record's value
     #[arg(long, value_name = "SIZE", default_value = "1KiB", value_parser = size)]
@@ -122,14 +175,6 @@ pub struct Produce {
 pub struct Consume {
     #[command(flatten)]
     pub common: Common,
-
-    /// Most to ask of one partition in a fetch. The default is the Java client's
-    #[arg(long, value_name = "SIZE", default_value = "1MiB", value_parser = size)]
-    pub partition_fetch_size: usize,
-
-    /// Most to ask for in a whole fetch. The default is the Java client's
-    #[arg(long, value_name = "SIZE", default_value = "50MiB", value_parser = size)]
-    pub fetch_size: usize,
 }
 
 fn address(text: &str) -> Result<String, &'static str> {
@@ -137,6 +182,11 @@ fn address(text: &str) -> Result<String, &'static str> {
         Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(text.into()),
         _ => Err("expected HOST:PORT, such as 127.0.0.1:9092"),
     }
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').map(|it| (it.0.into(), it.1.into()));
+    pair.ok_or("expected NAME=VALUE, such as flush.messages=1")
 }
 
 fn count() -> RangedU64ValueParser<usize> {
@@ -198,6 +248,15 @@ mod tests {
     }
 
     #[test]
+    fn only_latency_has_a_rate_and_a_consumer_by_default() {
+        let defaults = ["produce", "latency"].map(|line| match parse(line).unwrap().command {
+            Command::Produce(it) | Command::Latency(it) => (it.rate, it.consumers),
+            Command::Consume(_) => panic!("parsed as another command"),
+        });
+        assert_eq!(defaults, [(None, 0), (Some(1_000_000), 1)]);
+    }
+
+    #[test]
     fn a_bad_value_is_bad_usage_and_names_its_option() {
         for (option, value) in [
             ("--broker", "localhost"),
@@ -209,6 +268,8 @@ mod tests {
             ("--bytes", "0"),
             ("--record-size", "1GB"),
             ("--acks", "2"),
+            ("--rate", "0"),
+            ("--set", "flush.messages"),
             ("--compression", "brotli"),
         ] {
             let error = parse(&format!("produce {option} {value}")).unwrap_err();

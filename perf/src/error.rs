@@ -30,6 +30,27 @@ pub enum Error {
         found: Offset,
     },
 
+    #[error(
+        "the offsets that the broker acknowledged in partition {partition} overlap or leave gaps; \
+         unless another client wrote to it, the broker misreported them"
+    )]
+    AckedOffsets { partition: i32 },
+
+    #[error("partition {partition} holds other records at offset {offset} than were written there")]
+    Altered { partition: i32, offset: Offset },
+
+    #[error(
+        "only {found} of {expected} acknowledged records could be read back; if the topic's \
+         retention has deleted the rest, raise it or pass --no-read-back"
+    )]
+    ReadBack { expected: u64, found: u64 },
+
+    #[error("consumers on the tail need the offsets from acks; use --acks 1 or --acks all")]
+    TailWithoutAcks,
+
+    #[error("interrupted")]
+    Interrupted,
+
     #[error("topic {topic} has no records to read; write some with `corewood-perf produce`")]
     Empty { topic: String },
 

@@ -18,24 +18,27 @@ pub struct Cost {
 #[derive(Debug)]
 pub struct Meter {
     generator: CpuClock,
-    broker: Option<CpuClock>,
+    brokers: Vec<CpuClock>,
     pub start: Instant,
 }
 
 impl Meter {
-    pub fn start(broker_pid: Option<u32>) -> Result<Self, Error> {
+    pub fn start(broker_pids: &[u32]) -> Result<Self, Error> {
+        let brokers = broker_pids.iter().copied().map(CpuClock::start);
         Ok(Self {
             generator: CpuClock::start(process::id())?,
-            broker: broker_pid.map(CpuClock::start).transpose()?,
+            brokers: brokers.collect::<Result<_, _>>()?,
             start: Instant::now(),
         })
     }
 
     pub fn stop(self) -> Result<Cost, Error> {
+        let has_brokers = !self.brokers.is_empty();
+        let brokers = self.brokers.into_iter().map(CpuClock::stop);
         Ok(Cost {
             seconds: self.start.elapsed().as_secs_f64(),
             generator_cpu_seconds: self.generator.stop()?,
-            broker_cpu_seconds: self.broker.map(CpuClock::stop).transpose()?,
+            broker_cpu_seconds: has_brokers.then(|| brokers.sum()).transpose()?,
         })
     }
 }

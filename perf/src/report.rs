@@ -1,6 +1,7 @@
 //! The result of a run, for people and for scripts.
 
 use std::fmt;
+use std::ops::Sub;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
@@ -18,6 +19,18 @@ pub struct Totals {
     pub bytes: u64,
     pub records: u64,
     pub requests: u64,
+}
+
+impl Sub for Totals {
+    type Output = Self;
+
+    fn sub(self, earlier: Self) -> Self {
+        Self {
+            bytes: self.bytes - earlier.bytes,
+            records: self.records - earlier.records,
+            requests: self.requests - earlier.requests,
+        }
+    }
 }
 
 /// Latencies, held to three significant digits.
@@ -55,17 +68,47 @@ impl Latencies {
 /// In milliseconds.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct Percentiles {
-    p50: f64,
-    p90: f64,
-    p99: f64,
-    p99_9: f64,
-    max: f64,
+    pub p50: f64,
+    pub p90: f64,
+    pub p99: f64,
+    pub p99_9: f64,
+    pub max: f64,
+}
+
+impl fmt::Display for Percentiles {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            formatter,
+            "p50 {:.3}, p90 {:.3}, p99 {:.3}, p99.9 {:.3}, max {:.3} ms",
+            self.p50, self.p90, self.p99, self.p99_9, self.max
+        )
+    }
+}
+
+/// What the consumers on the tail saw.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Tail {
+    pub consumers: u8,
+    /// Of all consumers together.
+    pub bytes: u64,
+    /// From when a batch was due to be sent until a consumer had it.
+    pub latency_ms: Option<Percentiles>,
+}
+
+/// The strictest check that a run has passed.
+#[derive(Debug, Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Check {
+    Offsets,
+    Checksums,
+    ReadBack,
 }
 
 #[derive(Debug, Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Operation {
     Produce,
+    Latency,
     Consume,
 }
 
@@ -80,14 +123,38 @@ pub struct Report {
     pub totals: Totals,
     #[serde(flatten)]
     pub cost: Cost,
+    /// The fixed rate that was asked for, which the broker may not have kept up with.
+    pub scheduled_bytes_per_second: Option<u64>,
     pub ack_latency_ms: Option<Percentiles>,
+    pub tail: Option<Tail>,
+    pub check: Check,
 }
 
-#[derive(Serialize)]
-struct Rates {
+#[derive(Debug, Serialize)]
+pub struct Rates {
     megabytes_per_second: f64,
     records_per_second: f64,
     requests_per_second: f64,
+}
+
+impl Rates {
+    pub fn new(totals: Totals, seconds: f64) -> Self {
+        Self {
+            megabytes_per_second: totals.bytes as f64 / seconds / MEGABYTE,
+            records_per_second: totals.records as f64 / seconds,
+            requests_per_second: totals.requests as f64 / seconds,
+        }
+    }
+}
+
+impl fmt::Display for Rates {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            formatter,
+            "{:.1} MB/s, {:.0} records/s, {:.0} requests/s",
+            self.megabytes_per_second, self.records_per_second, self.requests_per_second
+        )
+    }
 }
 
 impl Report {
@@ -107,21 +174,21 @@ impl Report {
     }
 
     fn rates(&self) -> Rates {
-        let per_second = |count: u64| count as f64 / self.cost.seconds;
-        Rates {
-            megabytes_per_second: per_second(self.totals.bytes) / MEGABYTE,
-            records_per_second: per_second(self.totals.records),
-            requests_per_second: per_second(self.totals.requests),
-        }
+        Rates::new(self.totals, self.cost.seconds)
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { totals, cost, .. } = self;
-        let (verb, checked) = match self.operation {
-            Operation::Produce => ("Produced", "each partition grew by exactly what is counted"),
-            Operation::Consume => ("Consumed", "every CRC is right, and offsets are continuous"),
+        let verb = match self.operation {
+            Operation::Produce | Operation::Latency => "Produced",
+            Operation::Consume => "Consumed",
+        };
+        let checked = match self.check {
+            Check::Offsets => "each partition grew by exactly what is counted",
+            Check::Checksums => "every CRC is right, and offsets are continuous",
+            Check::ReadBack => "all that is counted was read back, and nothing else",
         };
         writeln!(
             formatter,
@@ -135,18 +202,19 @@ impl fmt::Display for Report {
             "Topic        {} (partitions: {}, connections: {})",
             self.topic, self.partitions, self.connections
         )?;
-        let rates = self.rates();
-        writeln!(
-            formatter,
-            "Throughput   {:.1} MB/s, {:.0} records/s, {:.0} requests/s",
-            rates.megabytes_per_second, rates.records_per_second, rates.requests_per_second
-        )?;
+        if let Some(rate) = self.scheduled_bytes_per_second {
+            writeln!(formatter, "Scheduled    {:.1} MB/s", rate as f64 / MEGABYTE)?;
+        }
+        writeln!(formatter, "Throughput   {}", self.rates())?;
         if let Some(latency) = self.ack_latency_ms {
-            writeln!(
-                formatter,
-                "Ack latency  p50 {:.3}, p90 {:.3}, p99 {:.3}, p99.9 {:.3}, max {:.3} ms",
-                latency.p50, latency.p90, latency.p99, latency.p99_9, latency.max
-            )?;
+            writeln!(formatter, "Ack latency  {latency}")?;
+        }
+        if let Some(tail) = self.tail {
+            let (count, rate) = (tail.consumers, tail.bytes as f64 / MEGABYTE / cost.seconds);
+            writeln!(formatter, "Consumers    {count}, at {rate:.1} MB/s in all")?;
+        }
+        if let Some(latency) = self.tail.and_then(|tail| tail.latency_ms) {
+            writeln!(formatter, "End to end   {latency}")?;
         }
         let percent = |cpu_seconds| 100.0 * cpu_seconds / cost.seconds;
         let generator = percent(cost.generator_cpu_seconds);
@@ -182,7 +250,10 @@ mod tests {
                 generator_cpu_seconds: 0.5,
                 broker_cpu_seconds: Some(1.5),
             },
+            scheduled_bytes_per_second: None,
             ack_latency_ms: latencies.percentiles(),
+            tail: None,
+            check: Check::ReadBack,
         }
     }
 

@@ -1,11 +1,12 @@
-//! What both commands need in order to reach a topic's partitions.
+//! What all commands need in order to reach a topic's partitions.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use corewood_tools::{Options, Topic};
+use corewood_tools::{Client, Options, Topic};
 use corewood_wire::kafka::ErrorCode;
+use corewood_wire::{Offset, Timestamp};
 use tokio::task::JoinSet;
 
 use crate::error::Error;
@@ -13,6 +14,9 @@ use crate::error::Error;
 /// How long a broker may make no progress. One on a single CPU can need much of this to open the
 /// logs of a new topic with thousands of partitions.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Keeps a request within what brokers accept.
+const PARTITIONS_PER_LOOKUP_MAX: usize = 10_000;
 
 pub fn options() -> Options {
     Options {
@@ -31,6 +35,25 @@ pub fn partitions_by_leader(topic: &Topic) -> Result<BTreeMap<&str, Vec<i32>>, E
         leaders.entry(address).or_default().push(partition.index);
     }
     Ok(leaders)
+}
+
+/// The offset at `time` in each partition, by index.
+pub async fn offsets(
+    client: &mut Client,
+    topic: &Topic,
+    time: Timestamp,
+) -> Result<Vec<Offset>, Error> {
+    let mut offsets = Vec::new();
+    for partitions in topic.indexes().chunks(PARTITIONS_PER_LOOKUP_MAX) {
+        for outcome in client
+            .list_offsets(topic, partitions, time)
+            .await?
+            .into_values()
+        {
+            offsets.push(outcome?);
+        }
+    }
+    Ok(offsets)
 }
 
 /// Fails on any error code, even one that a client would retry, since a retry would blur the

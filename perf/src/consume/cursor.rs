@@ -4,9 +4,12 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use corewood_wire::Offset;
-use corewood_wire::batch::{BatchError, batches};
+use corewood_wire::batch::{Batch, BatchError, batches};
 
 use crate::error::Error;
+
+/// Where the range ends of a consumer that follows the tail.
+pub const NO_END: Offset = Offset(i64::MAX);
 
 #[derive(Debug)]
 pub struct Cursor {
@@ -19,7 +22,7 @@ pub struct Cursor {
 #[derive(Debug)]
 #[must_use = "the CRCs have not been checked"]
 pub struct Taken {
-    partition: i32,
+    pub partition: i32,
     pub bytes: Bytes,
     pub records: u64,
 }
@@ -39,6 +42,10 @@ impl Cursor {
 
     pub fn is_done(&self) -> bool {
         self.next >= self.wanted.end
+    }
+
+    pub fn is_endless(&self) -> bool {
+        self.wanted.end == NO_END
     }
 
     /// Steps over the batches of a fetch by their headers alone, which is all that the next fetch
@@ -80,12 +87,14 @@ impl Cursor {
 }
 
 impl Taken {
-    pub fn verify(self) -> Result<(), Error> {
+    /// Passes each batch on to `sound` once its CRC is found right.
+    pub fn verify(&self, sound: impl Fn(Batch<'_>) -> Result<(), Error>) -> Result<(), Error> {
         for batch in batches(&self.bytes) {
             let batch = batch.expect("the cursor took only whole batches");
             let offset = batch.header().base_offset();
             let verified = batch.verify_crc();
             verified.map_err(|cause| damaged(self.partition, offset, cause))?;
+            sound(batch)?;
         }
         Ok(())
     }
@@ -126,7 +135,7 @@ mod tests {
         cut.pop();
         let taken = cursor.advance(&cut.into()).unwrap();
         assert_eq!((taken.records, taken.bytes.to_vec()), (4, log(&[0, 2])));
-        taken.verify().unwrap();
+        taken.verify(|_| Ok(())).unwrap();
         assert_eq!(cursor.next_offset(), Offset(4));
         assert!(!cursor.is_done());
 
@@ -155,7 +164,8 @@ mod tests {
     fn finds_a_changed_byte() {
         let mut bytes = log(&[0, 2]);
         *bytes.last_mut().unwrap() ^= 1;
-        let outcome = cursor(0, 4).advance(&bytes.into()).unwrap().verify();
+        let taken = cursor(0, 4).advance(&bytes.into()).unwrap();
+        let outcome = taken.verify(|_| Ok(()));
         assert!(matches!(outcome, Err(Error::Damaged { offset, .. }) if offset == Offset(2)));
     }
 

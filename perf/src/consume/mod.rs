@@ -3,25 +3,31 @@
 mod cursor;
 mod reader;
 
-use std::cell::RefCell;
+use std::ops::Range;
 use std::rc::Rc;
 
 use corewood_tools::{Client, Connection, Topic};
+use corewood_wire::Offset;
+use corewood_wire::kafka::list_offsets::{EARLIEST, LATEST};
 
 use self::cursor::Cursor;
-use self::reader::{Cursors, Run};
+pub use self::cursor::NO_END;
+use self::reader::Cursors;
+pub use self::reader::{Arrival, Lane, Reading};
 use crate::cli::Consume;
 use crate::error::Error;
 use crate::limit::Limit;
 use crate::meter::Meter;
-use crate::report::{Operation, Report};
-use crate::target;
+use crate::report::{Check, Operation, Report};
+use crate::{progress, target};
 
-pub async fn run(arguments: &Consume) -> Result<Report, Error> {
+pub async fn run(arguments: &Consume, limit: Rc<Limit>) -> Result<Report, Error> {
     let common = &arguments.common;
     let mut client = Client::connect(&common.broker, target::options()).await?;
     let topic = client.topic(&common.topic).await?;
-    let lanes = connect(&mut client, &topic, common.connections).await?;
+    let starts = target::offsets(&mut client, &topic, EARLIEST).await?;
+    let ends = target::offsets(&mut client, &topic, LATEST).await?;
+    let lanes = connect(&topic, |at| starts[at]..ends[at], common.connections).await?;
     if lanes.is_empty() {
         return Err(Error::Empty {
             topic: common.topic.clone(),
@@ -29,45 +35,42 @@ pub async fn run(arguments: &Consume) -> Result<Report, Error> {
     }
     let connections = lanes.len();
 
-    let meter = Meter::start(common.broker_pid)?;
-    let run = Rc::new(Run {
-        topic,
-        partition_bytes_max: i32::try_from(arguments.partition_fetch_size).unwrap_or(i32::MAX),
-        response_bytes_max: i32::try_from(arguments.fetch_size).unwrap_or(i32::MAX),
-        limit: Limit::new(meter.start, common.duration, common.bytes),
-        totals: RefCell::default(),
-    });
-    let drive = |(connection, cursors)| Rc::clone(&run).drive(connection, cursors);
-    target::drive_all(lanes.into_iter().map(drive)).await?;
-    let cost = meter.stop()?;
+    let meter = Meter::start(&common.broker_pids)?;
+    limit.begin(meter.start, common.duration, common.bytes);
+    let reading = Reading::new(&topic, common, Some(limit), |_| Ok(()));
+    progress::shown(common.quiet, || reading.totals(), reading.drive_all(lanes)).await?;
 
     Ok(Report {
         operation: Operation::Consume,
         topic: common.topic.clone(),
-        partitions: run.topic.partitions.len(),
+        partitions: topic.partitions.len(),
         connections,
-        totals: run.totals.take(),
-        cost,
+        totals: reading.totals(),
+        cost: meter.stop()?,
+        scheduled_bytes_per_second: None,
         ack_latency_ms: None,
+        tail: None,
+        check: Check::Checksums,
     })
 }
 
-/// Gives each partition that has records to one connection, as a consumer group would. Opens no
-/// connection that would have nothing to read.
-async fn connect(
-    client: &mut Client,
+/// Gives each partition of which something is `wanted` to one connection, as a consumer group
+/// would. Opens no connection that would have nothing to read.
+pub async fn connect(
     topic: &Topic,
+    wanted: impl Fn(usize) -> Range<Offset>,
     connections: usize,
-) -> Result<Vec<(Connection, Cursors)>, Error> {
+) -> Result<Vec<Lane>, Error> {
     let mut lanes = Vec::new();
     for (address, partitions) in target::partitions_by_leader(topic)? {
-        let mut cursors = Vec::new();
-        for partition in partitions {
-            let offsets = client.offsets(&topic.name, partition).await?;
-            if !offsets.is_empty() {
-                cursors.push((partition, Cursor::new(partition, offsets)));
-            }
-        }
+        let cursor = |partition| {
+            (
+                partition,
+                Cursor::new(partition, wanted(partition as usize)),
+            )
+        };
+        let mut cursors: Vec<_> = partitions.into_iter().map(cursor).collect();
+        cursors.retain(|(_, cursor)| !cursor.is_done());
         for share in deal(cursors, connections) {
             let connection = Connection::connect(address, &target::options()).await?;
             lanes.push((connection, Cursors::from_iter(share)));

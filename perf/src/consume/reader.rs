@@ -6,30 +6,68 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use corewood_tools::{Connection, FetchLimits, Pending, Topic};
+use corewood_wire::batch::Batch;
 use corewood_wire::kafka::fetch::{FetchRequest, FetchResponse};
 
 use super::cursor::{Cursor, Taken};
+use crate::cli::Common;
 use crate::error::Error;
 use crate::limit::Limit;
 use crate::report::Totals;
-use crate::target::{PATIENCE, check};
+use crate::target::{self, PATIENCE, check};
 
 /// The partitions that a connection has yet to finish.
 pub type Cursors = BTreeMap<i32, Cursor>;
 
-/// What the connections of a run share.
-#[derive(Debug)]
-pub struct Run {
-    pub topic: Topic,
-    pub partition_bytes_max: i32,
-    pub response_bytes_max: i32,
-    pub limit: Limit,
-    pub totals: RefCell<Totals>,
+pub type Lane = (Connection, Cursors);
+
+/// A batch whose offsets and CRC are right.
+pub struct Arrival<'a> {
+    pub partition: i32,
+    pub batch: Batch<'a>,
+    pub time: Instant,
 }
 
-impl Run {
+type OnArrival = dyn Fn(Arrival<'_>) -> Result<(), Error>;
+
+/// What the connections that read a topic share.
+pub struct Reading {
+    topic: Topic,
+    partition_bytes_max: i32,
+    response_bytes_max: i32,
+    limit: Option<Rc<Limit>>,
+    on_arrival: Box<OnArrival>,
+    totals: RefCell<Totals>,
+}
+
+impl Reading {
+    pub fn new(
+        topic: &Topic,
+        common: &Common,
+        limit: Option<Rc<Limit>>,
+        on_arrival: impl Fn(Arrival<'_>) -> Result<(), Error> + 'static,
+    ) -> Rc<Self> {
+        Rc::new(Self {
+            topic: topic.clone(),
+            partition_bytes_max: i32::try_from(common.partition_fetch_size).unwrap_or(i32::MAX),
+            response_bytes_max: i32::try_from(common.fetch_size).unwrap_or(i32::MAX),
+            limit,
+            on_arrival: Box::new(on_arrival),
+            totals: RefCell::default(),
+        })
+    }
+
+    pub fn totals(&self) -> Totals {
+        *self.totals.borrow()
+    }
+
     /// Reads until every cursor is done or the limit is reached.
-    pub async fn drive(
+    pub async fn drive_all(self: &Rc<Self>, lanes: Vec<Lane>) -> Result<(), Error> {
+        let drive = |(connection, cursors)| Rc::clone(self).drive(connection, cursors);
+        target::drive_all(lanes.into_iter().map(drive)).await
+    }
+
+    async fn drive(
         self: Rc<Self>,
         mut connection: Connection,
         mut cursors: Cursors,
@@ -38,10 +76,11 @@ impl Run {
         let mut next = self.ask(&mut connection, &cursors).await?;
         while let Some(pending) = next {
             let response = connection.receive(pending).await?;
+            let time = Instant::now();
             let taken = self.take(response, &mut cursors)?;
             if taken.iter().any(|taken| !taken.bytes.is_empty()) {
-                progressed = Instant::now();
-            } else if progressed.elapsed() > PATIENCE {
+                progressed = time;
+            } else if time - progressed > PATIENCE && !cursors.values().all(Cursor::is_endless) {
                 return Err(Error::Stalled {
                     address: connection.address().to_owned(),
                     waited: PATIENCE,
@@ -50,7 +89,16 @@ impl Run {
             // Asking first lets the broker work while we check, as a real consumer's prefetch does.
             next = self.ask(&mut connection, &cursors).await?;
             // This also lets go of the receive buffer, which the next response can then reuse.
-            taken.into_iter().try_for_each(Taken::verify)?;
+            for taken in taken {
+                let partition = taken.partition;
+                taken.verify(|batch| {
+                    (self.on_arrival)(Arrival {
+                        partition,
+                        batch,
+                        time,
+                    })
+                })?;
+            }
         }
         Ok(())
     }
@@ -60,7 +108,8 @@ impl Run {
         connection: &mut Connection,
         cursors: &Cursors,
     ) -> Result<Option<Pending<FetchRequest>>, Error> {
-        if cursors.is_empty() || self.limit.is_reached(Instant::now()) {
+        let limit = self.limit.as_deref();
+        if cursors.is_empty() || limit.is_some_and(|limit| limit.is_reached(Instant::now())) {
             return Ok(None);
         }
         let offsets = cursors
@@ -94,7 +143,9 @@ impl Run {
             if cursor.is_done() {
                 cursors.remove(&partition);
             }
-            self.limit.spend(taken.bytes.len() as u64);
+            if let Some(limit) = &self.limit {
+                limit.spend(taken.bytes.len() as u64);
+            }
             totals.bytes += taken.bytes.len() as u64;
             totals.records += taken.records;
             all_taken.push(taken);

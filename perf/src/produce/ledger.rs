@@ -1,9 +1,11 @@
 //! What the broker has taken, and so where each partition has to end.
 
+use std::iter::zip;
+use std::ops::Range;
 use std::time::Duration;
 
 use corewood_wire::Offset;
-use corewood_wire::kafka::produce::ProduceResponse;
+use corewood_wire::kafka::produce::{PartitionProduceResponse, ProduceResponse};
 
 use super::batch::Prebuilt;
 use crate::error::Error;
@@ -15,21 +17,45 @@ pub struct Ledger {
     batch_bytes: u64,
     batch_records: u64,
     /// By partition.
-    pub end_offsets: Vec<Offset>,
+    accounts: Vec<Account>,
     pub totals: Totals,
     pub latencies: Latencies,
 }
 
+#[derive(Debug)]
+struct Account {
+    span: Range<Offset>,
+    /// The offsets in the acks, less those that the batches must have had. Connections get their
+    /// acks in any order, so only in the end does this have to be zero.
+    offsets_balance: i64,
+}
+
+pub fn answers(
+    response: &ProduceResponse,
+) -> impl Iterator<Item = &PartitionProduceResponse> + Clone {
+    let topics = response.responses.iter();
+    topics.flat_map(|topic| &topic.partition_responses)
+}
+
 impl Ledger {
-    /// `end_offsets` are those from before the run.
-    pub fn new(batch: &Prebuilt, end_offsets: Vec<Offset>) -> Self {
+    /// `starts` are where the partitions ended before the run.
+    pub fn new(batch: &Prebuilt, starts: &[Offset]) -> Self {
+        let account = |&start| Account {
+            span: start..start,
+            offsets_balance: 0,
+        };
         Self {
             batch_bytes: batch.bytes.len() as u64,
             batch_records: batch.records,
-            end_offsets,
+            accounts: starts.iter().map(account).collect(),
             totals: Totals::default(),
             latencies: Latencies::new(),
         }
+    }
+
+    /// The offsets that the run has taken up in each partition.
+    pub fn spans(&self) -> impl Iterator<Item = Range<Offset>> {
+        self.accounts.iter().map(|account| account.span.clone())
     }
 
     /// Counts the response to a request that wrote to `asked` partitions.
@@ -39,31 +65,43 @@ impl Ledger {
         asked: usize,
         latency: Duration,
     ) -> Result<(), Error> {
-        let topics = response.responses.iter();
-        let answers = topics.flat_map(|topic| &topic.partition_responses);
-        for answer in answers.clone() {
+        for answer in answers(response) {
             let action = format_args!("produce to partition {}", answer.index);
             check(answer.error_code, answer.error_message.as_deref(), action)?;
         }
-        let answered = answers.clone().count();
+        let answered = answers(response).count();
         if answered != asked {
             return Err(Error::AnswerCount { asked, answered });
         }
         self.latencies.record(latency);
-        self.count_request(answers.map(|answer| answer.index))
+        self.totals.requests += 1;
+        let mut answers = answers(response);
+        answers.try_for_each(|answer| self.count_batch(answer.index, Some(answer.base_offset)))
     }
 
-    /// Counts a request that put one batch in each of `partitions`.
-    pub fn count_request(&mut self, partitions: impl Iterator<Item = i32>) -> Result<(), Error> {
-        for partition in partitions {
-            let position = usize::try_from(partition).ok();
-            let end = position.and_then(|position| self.end_offsets.get_mut(position));
-            let end = end.ok_or(Error::StrayAnswer { partition })?;
-            *end = *end + self.batch_records as i64;
-            self.totals.bytes += self.batch_bytes;
-            self.totals.records += self.batch_records;
-        }
+    /// Counts a request that put one batch in each of `partitions`, and gets no answer.
+    pub fn sent(&mut self, mut partitions: impl Iterator<Item = i32>) -> Result<(), Error> {
         self.totals.requests += 1;
+        partitions.try_for_each(|partition| self.count_batch(partition, None))
+    }
+
+    pub fn check_acknowledged_offsets(&self) -> Result<(), Error> {
+        match zip(0.., &self.accounts).find(|(_, account)| account.offsets_balance != 0) {
+            Some((partition, _)) => Err(Error::AckedOffsets { partition }),
+            None => Ok(()),
+        }
+    }
+
+    fn count_batch(&mut self, partition: i32, base_offset: Option<Offset>) -> Result<(), Error> {
+        let position = usize::try_from(partition).ok();
+        let account = position.and_then(|position| self.accounts.get_mut(position));
+        let account = account.ok_or(Error::StrayAnswer { partition })?;
+        let end = account.span.end;
+        let ahead = base_offset.unwrap_or(end).0.wrapping_sub(end.0);
+        account.offsets_balance = account.offsets_balance.wrapping_add(ahead);
+        account.span.end = end + self.batch_records as i64;
+        self.totals.bytes += self.batch_bytes;
+        self.totals.records += self.batch_records;
         Ok(())
     }
 }
@@ -71,7 +109,7 @@ impl Ledger {
 #[cfg(test)]
 mod tests {
     use corewood_wire::kafka::ErrorCode;
-    use corewood_wire::kafka::produce::{PartitionProduceResponse, TopicProduceResponse};
+    use corewood_wire::kafka::produce::TopicProduceResponse;
 
     use super::*;
 
@@ -86,6 +124,7 @@ mod tests {
             .map(|&(index, error_code)| PartitionProduceResponse {
                 index,
                 error_code,
+                base_offset: Offset(10),
                 ..Default::default()
             });
         let response = ProduceResponse {
@@ -95,7 +134,7 @@ mod tests {
             }],
             ..Default::default()
         };
-        let mut ledger = Ledger::new(&batch, vec![Offset(10), Offset(20), Offset(30)]);
+        let mut ledger = Ledger::new(&batch, &[Offset(10), Offset(20), Offset(30)]);
         let outcome = ledger.acknowledged(&response, 2, Duration::from_millis(1));
         (ledger, outcome)
     }
@@ -104,13 +143,20 @@ mod tests {
     fn an_ack_moves_its_partitions_in_any_order() {
         let (ledger, outcome) = answer(&[(2, ErrorCode::NONE), (0, ErrorCode::NONE)]);
         outcome.unwrap();
-        assert_eq!(ledger.end_offsets, [Offset(13), Offset(20), Offset(33)]);
+        assert!(ledger.spans().map(|span| span.end.0).eq([13, 20, 33]));
         let expected = Totals {
             bytes: 10,
             records: 6,
             requests: 1,
         };
         assert_eq!(ledger.totals, expected);
+    }
+
+    #[test]
+    fn an_ack_with_the_wrong_offset_fails_the_run() {
+        let (ledger, _) = answer(&[(0, ErrorCode::NONE), (1, ErrorCode::NONE)]);
+        let outcome = ledger.check_acknowledged_offsets();
+        assert!(matches!(outcome, Err(Error::AckedOffsets { partition: 1 })));
     }
 
     #[test]

@@ -1,38 +1,49 @@
-//! The `produce` command: sets a run up, times it and checks it.
+//! The `produce` and `latency` commands: sets a run up, times it and checks it.
 
+mod audit;
 mod batch;
+mod journeys;
 mod ledger;
 mod pipeline;
 mod rotation;
+mod schedule;
+mod tail;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant, SystemTime};
 
-use corewood_tools::{Client, Connection, NewTopic, Topic};
+use corewood_tools::{Acks, Client, Connection, NewTopic, Topic};
+use corewood_wire::Timestamp;
 use corewood_wire::kafka::{ErrorCode, list_offsets};
-use corewood_wire::{Offset, Timestamp};
 
 use self::batch::Shape;
 use self::ledger::Ledger;
 use self::pipeline::Run;
 use self::rotation::Rotation;
+use self::schedule::{Alarm, Schedule};
+use self::tail::Tail;
 use crate::cli::Produce;
 use crate::error::Error;
 use crate::limit::Limit;
 use crate::meter::Meter;
-use crate::report::{Operation, Report};
-use crate::target;
+use crate::report::{Check, Operation, Report};
+use crate::{progress, target};
 
 const DURATION_DEFAULT: Duration = Duration::from_secs(10);
 /// Well inside the 2 GiB that a frame can express.
 const REQUEST_BYTES_MAX: u64 = 1 << 30;
-/// With acks below `all`, the end that consumers see may trail what was counted for a while.
-const CATCH_UP_TIME: Duration = Duration::from_secs(10);
-const CATCH_UP_PAUSE: Duration = Duration::from_millis(20);
 
-pub async fn run(arguments: &Produce) -> Result<Report, Error> {
+pub async fn run(
+    operation: Operation,
+    arguments: &Produce,
+    limit: Rc<Limit>,
+) -> Result<Report, Error> {
     let common = &arguments.common;
+    let has_tail = arguments.consumers > 0;
+    if has_tail && arguments.acks == Acks::None {
+        return Err(Error::TailWithoutAcks);
+    }
     let shape = Shape {
         value_bytes: arguments.record_size,
         keys: arguments.keys,
@@ -42,48 +53,83 @@ pub async fn run(arguments: &Produce) -> Result<Report, Error> {
     let batch = shape.build(now());
 
     let mut client = Client::connect(&common.broker, target::options()).await?;
-    let topic = find_or_create(&mut client, &common.topic, arguments.partitions).await?;
+    let topic = find_or_create(&mut client, arguments).await?;
     // This also waits until every partition of a new topic is served, which the clock must not see.
-    let mut end_offsets = Vec::new();
-    for partition in &topic.partitions {
-        end_offsets.push(end_offset(&mut client, &topic.name, partition.index).await?);
-    }
+    let starts = target::offsets(&mut client, &topic, list_offsets::LATEST).await?;
     let lanes = connect(&topic, arguments, batch.bytes.len()).await?;
     let connections = lanes.len();
-
-    let default = common.bytes.is_none().then_some(DURATION_DEFAULT);
-    let ledger = RefCell::new(Ledger::new(&batch, end_offsets));
-    let meter = Meter::start(common.broker_pid)?;
+    let (tail, tail_lanes) = Tail::connect(&topic, &starts, arguments).await?;
     let run = Rc::new(Run {
         topic,
+        ledger: RefCell::new(Ledger::new(&batch, &starts)),
         batch: batch.bytes,
         acks: arguments.acks,
         in_flight: arguments.in_flight,
-        limit: Limit::new(meter.start, common.duration.or(default), common.bytes),
-        ledger,
+        limit,
+        journeys: has_tail.then(|| Rc::clone(&tail.journeys)),
     });
-    let drive = |(connection, rotation)| Rc::clone(&run).drive(connection, rotation);
-    target::drive_all(lanes.into_iter().map(drive)).await?;
+
+    let meter = Meter::start(&common.broker_pids)?;
+    let default = common.bytes.is_none().then_some(DURATION_DEFAULT);
+    let duration = common.duration.or(default);
+    run.limit.begin(meter.start, duration, common.bytes);
+    let work = tail.follow(tail_lanes, write(&run, lanes, arguments.rate, meter.start));
+    progress::shown(common.quiet, || run.ledger.borrow().totals, work).await?;
     let cost = meter.stop()?;
 
     let run = Rc::into_inner(run).expect("every connection has ended");
     let ledger = run.ledger.into_inner();
-    check_end_offsets(&mut client, &common.topic, &ledger.end_offsets).await?;
+    audit::end_offsets(&mut client, &run.topic, &ledger).await?;
+    let check = if arguments.no_read_back {
+        Check::Offsets
+    } else {
+        audit::read_back(&mut client, &run.topic, &ledger, run.batch, common).await?;
+        Check::ReadBack
+    };
     Ok(Report {
-        operation: Operation::Produce,
+        operation,
         topic: common.topic.clone(),
         partitions: run.topic.partitions.len(),
         connections,
         totals: ledger.totals,
         cost,
+        scheduled_bytes_per_second: arguments.rate,
         ack_latency_ms: ledger.latencies.percentiles(),
+        tail: tail.report(),
+        check,
     })
 }
 
-async fn find_or_create(client: &mut Client, name: &str, partitions: i32) -> Result<Topic, Error> {
+/// Writes until the limit is reached, and gives the number of records.
+async fn write(
+    run: &Rc<Run>,
+    lanes: Vec<(Connection, Rotation)>,
+    bytes_per_second: Option<u64>,
+    start: Instant,
+) -> Result<u64, Error> {
+    let connections = lanes.len();
+    let mut drives = Vec::new();
+    for (index, (connection, rotation)) in lanes.into_iter().enumerate() {
+        let request_bytes = rotation.per_request() * run.batch.len();
+        let pace = bytes_per_second.map(|rate| {
+            let interval_seconds = request_bytes as f64 / rate as f64;
+            let schedule = Schedule::new(start, interval_seconds, index, connections);
+            Alarm::new().map(|alarm| (schedule, alarm))
+        });
+        let pace = pace.transpose().map_err(Error::Runtime)?;
+        drives.push(Rc::clone(run).drive(connection, rotation, pace));
+    }
+    target::drive_all(drives).await?;
+    Ok(run.ledger.borrow().totals.records)
+}
+
+async fn find_or_create(client: &mut Client, arguments: &Produce) -> Result<Topic, Error> {
+    let name = &arguments.common.topic;
     match client.topic(name).await {
         Err(error) if error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {
-            let topic = NewTopic::new(name, partitions);
+            let mut topic = NewTopic::new(name, arguments.partitions);
+            topic.replication_factor = arguments.replicas.unwrap_or(topic.replication_factor);
+            topic.configs.clone_from(&arguments.settings);
             Ok(client.create_topic(&topic).await?)
         }
         found => Ok(found?),
@@ -110,30 +156,6 @@ async fn connect(
         }
     }
     Ok(lanes)
-}
-
-async fn check_end_offsets(client: &mut Client, topic: &str, ends: &[Offset]) -> Result<(), Error> {
-    let deadline = Instant::now() + CATCH_UP_TIME;
-    for (&expected, partition) in ends.iter().zip(0..) {
-        let mut found = end_offset(client, topic, partition).await?;
-        while found < expected && Instant::now() < deadline {
-            tokio::time::sleep(CATCH_UP_PAUSE).await;
-            found = end_offset(client, topic, partition).await?;
-        }
-        if found != expected {
-            return Err(Error::EndOffset {
-                partition,
-                expected,
-                found,
-            });
-        }
-    }
-    Ok(())
-}
-
-async fn end_offset(client: &mut Client, topic: &str, partition: i32) -> Result<Offset, Error> {
-    let listed = client.list_offset(topic, partition, list_offsets::LATEST);
-    Ok(listed.await?.offset)
 }
 
 fn now() -> Timestamp {

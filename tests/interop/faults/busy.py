@@ -30,6 +30,7 @@ def is_undisturbed(binaries: Path) -> bool:
             command = [str(binaries / "corewood-perf"), "produce", "--broker", broker.address]
             command += ["--topic", topic.name, "--batch-size", batch, "--duration", f"{SECONDS}s"]
             command += ["--connections", "4", "--partitions-per-request", str(together)]
+            command += ["--no-read-back", "--quiet"]
             subprocess.run([*network.CLIENTS.wrapper, *command], check=True, timeout=10 * SECONDS)
         changes = sum(old != new for old, new in zip(before, offices(), strict=True))
         print(f"{changes} changes of controller, leader or in-sync set")
