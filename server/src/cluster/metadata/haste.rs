@@ -66,16 +66,30 @@ impl Partition {
         if self.replicas.iter().any(is_pending) {
             return None;
         }
-        // Of equals, the last is taken.
+        let candidates = self.tips().filter(|it| self.is_candidate(it.0));
+        let (best, _) = candidates.max_by_key(|it| it.1)?;
+        Some(self.continuation(best))
+    }
+
+    /// The replica whose log goes on furthest from that of `node`, which may be `node` itself.
+    ///
+    /// One with a newer epoch does not count: it may lack older records that a still later leader
+    /// has committed.
+    pub(super) fn continuation(&self, node: NodeId) -> NodeId {
+        let is_clean = |it: &Tip| it.epoch != LeaderEpoch::NONE && it.epoch >= self.unclean_epoch;
+        let longest = self.tip(node).filter(is_clean).and_then(|own| {
+            let longer = self
+                .tips()
+                .filter(|it| it.1.epoch == own.epoch && it.1 > own);
+            longer.max_by_key(|it| it.1)
+        });
+        longest.map_or(node, |it| it.0)
+    }
+
+    /// The preferred replica comes last, where `max_by_key` takes it from among equals.
+    fn tips(&self) -> impl Iterator<Item = (NodeId, Tip)> {
         let replicas = self.replicas.iter().rev();
-        let tips = replicas.filter_map(|&node| Some((node, self.tip(node)?)));
-        let candidates = tips.clone().filter(|it| self.is_candidate(it.0));
-        let (node, best) = candidates.max_by_key(|it| it.1)?;
-        // Another replica is safe only if its log goes on from a candidate's. With a newer epoch it
-        // may lack older records that a still later leader has committed.
-        let is_comparable = best.epoch != LeaderEpoch::NONE && best.epoch >= self.unclean_epoch;
-        let longer = tips.filter(|it| is_comparable && it.1.epoch == best.epoch && it.1 > best);
-        Some(longer.max_by_key(|it| it.1).map_or(node, |it| it.0))
+        replicas.filter_map(|&node| Some((node, self.tip(node)?)))
     }
 
     /// Forgets what no longer bears on an election.

@@ -140,7 +140,8 @@ impl Partition {
                 self.tip(it),
             )
         };
-        up.min_by_key(|&node| Reverse(worth(node)))
+        let best = up.min_by_key(|&node| Reverse(worth(node)))?;
+        Some(self.continuation(best))
     }
 
     pub(super) fn amend(&mut self, amendment: &Amendment, nodes: &Nodes) {

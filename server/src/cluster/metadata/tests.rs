@@ -138,6 +138,31 @@ fn a_wiped_replica_is_neither_elected_nor_admitted_by_a_late_proposal() {
 }
 
 #[test]
+fn after_a_power_cut_the_last_resort_is_the_longest_log_even_if_no_candidate() {
+    let mut metadata = Metadata::replicated();
+    metadata.amend(Amendment::Haste {
+        version: metadata.only().version,
+        is_allowed: true,
+    });
+    metadata.start(1, 1, None);
+    metadata.set(3, Standing::Down);
+    metadata.start(2, 2, None);
+    for (node, end) in [(1, 1000), (2, 900)] {
+        metadata.amend(Amendment::Tip {
+            version: metadata.only().version,
+            replica: (NodeId(node), Incarnation(1)),
+            tip: Tip {
+                epoch: corewood_wire::LeaderEpoch(0),
+                end: corewood_wire::Offset(end),
+            },
+        });
+    }
+    let partition = metadata.only();
+    assert!(partition.leader.is_none() && !partition.is_candidate(NodeId(1)));
+    assert_eq!(partition.last_resort(&metadata.nodes), Some(NodeId(1)));
+}
+
+#[test]
 fn the_last_candidate_is_not_disqualified() {
     let mut metadata = Metadata::replicated();
     for node in ids(&[1, 2, 3]) {
