@@ -1,0 +1,84 @@
+"""The command line."""
+
+import argparse
+import os
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent.parent
+TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+KAFKA = ROOT / "tests/interop/kafka"
+HOST = "127.0.0.1"
+GIGABYTE = 10**9
+PORTS = 40
+
+CONTENDERS = {
+    "corewood": "Corewood",
+    "kafka": "Kafka",
+    "flushing": "Flushing Kafka",
+    "portable": "Corewood, portable I/O",
+    "two-cores": "Corewood, two cores",
+}
+FULL = {"rounds": 5, "seconds": 6.0, "warm_up": 20.0, "gigabytes": 8.0}
+QUICK = {"rounds": 1, "seconds": 3.0, "warm_up": 6.0, "gigabytes": 3.0}
+# Setting these up takes minutes.
+NOT_QUICK = ("wide", "idle-partitions")
+
+
+class Options(argparse.Namespace):
+    quick: bool
+    only: list[str]
+    brokers: list[str]
+    rounds: int
+    seconds: float
+    warm_up: float
+    gigabytes: float
+    cpus: list[int]
+    port: int
+    directory: Path
+    output: Path
+    binaries: Path
+    builds: bool
+
+
+def parse_options(description: str, workloads: list[str]) -> Options:
+    parser = argparse.ArgumentParser(description=description)
+    allowed = sorted(os.sched_getaffinity(0))
+    add = parser.add_argument
+    add("--quick", action="store_true", help=f"one short round, without {' or '.join(NOT_QUICK)}")
+    add("--only", nargs="+", choices=workloads, metavar="WORKLOAD", help="of: %(choices)s")
+    add(
+        "--brokers",
+        nargs="+",
+        choices=CONTENDERS,
+        default=list(CONTENDERS)[:3],
+        metavar="NAME",
+        help="of: %(choices)s (default: the first three)",
+    )
+    add("--rounds", type=int, help="samples of each figure (default: 5)")
+    add("--seconds", type=float, help="longest measured run (default: 6)")
+    add("--warm-up", type=float, metavar="SECONDS", help="of each JVM on each load (default: 20)")
+    add("--gigabytes", type=float, help="most that one run writes (default: 8)")
+    add("--cpus", type=int, nargs=2, default=allowed[:2], metavar=("BROKER", "LOAD"))
+    add("--port", type=int, default=19400, help=f"the first of {PORTS} (default: 19400)")
+    add("--directory", type=Path, default=TARGET, help="where the data goes (default: target/)")
+    add("--output", type=Path, default=TARGET / "compare", help="(default: target/compare/)")
+    add("--binaries", type=Path, metavar="DIRECTORY", help="use these, and build nothing")
+    options = parser.parse_args(namespace=Options())
+
+    for name, default in (QUICK if options.quick else FULL).items():
+        if getattr(options, name) is None:
+            setattr(options, name, default)
+        elif not getattr(options, name) > 0:
+            parser.error(f"--{name.replace('_', '-')} has to be above zero")
+    left_out = NOT_QUICK if options.quick else ()
+    options.only = options.only or [name for name in workloads if name not in left_out]
+    options.brokers = [name for name in CONTENDERS if name in options.brokers]
+    if "flushing" in options.brokers and "kafka" not in options.brokers:
+        parser.error("--brokers needs kafka beside flushing")
+    options.builds = options.binaries is None
+    options.binaries = options.binaries or TARGET / "release"
+    if len(set(options.cpus) & set(allowed)) != 2:
+        parser.error(f"--cpus needs two different CPUs out of {allowed}")
+    if not 0 < options.port <= 65536 - PORTS:
+        parser.error(f"--port has to be from 1 to {65536 - PORTS}")
+    return options

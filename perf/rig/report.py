@@ -1,0 +1,103 @@
+"""The tables, the JSON and the charts."""
+
+import json
+from collections.abc import Iterable, Iterator
+from statistics import median
+
+from rig import MACHINE, Results, Sample
+from rig.chart import chart
+from rig.figures import FIGURES, LATENCY, TARGETS, THROUGHPUT, number
+from rig.options import CONTENDERS, GIGABYTE, Options
+
+TABLE = "table.md"
+NAMES = {**CONTENDERS, MACHINE: "Machine"}
+
+
+def write(results: Results, options: Options) -> None:
+    names = {name: NAMES[name] for name in [*options.brokers, MACHINE]}
+    sections = [
+        _table(["Workload", "Unit", *names.values()], _figures(results, names), 2),
+        _table(["Figure", "Divided by", "Target", "Measured"], _targets(results), 2),
+        _table(["CPU s/GB; µs/request", *list(names.values())[:-1]], _costs(results, options), 1),
+        "\n".join(_remarks(results)),
+    ]
+    document = {"options": vars(options), "results": results}
+    files = {
+        TABLE: "\n\n".join(filter(None, sections)) + "\n",
+        "results.json": json.dumps(document, indent=2, default=str) + "\n",
+        "throughput.svg": chart("Throughput: longer is better", THROUGHPUT, names, results),
+        "latency.svg": chart("Latency: shorter is better", LATENCY, names, results),
+    }
+    for name, text in files.items():
+        (options.output / name).write_text(text)
+
+
+def headline(workload: str, sample: Sample) -> str:
+    figures = [it for it in FIGURES if it.workload == workload and it.key in sample]
+    return ", ".join(f"{number(sample[it.key])} {it.unit}" for it in figures)
+
+
+def _table(header: list[str], rows: Iterable[list[str]], text_columns: int) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in (header, *rows)]
+    rule = "|" + "---|" * text_columns + "--:|" * (len(header) - text_columns)
+    return "\n".join([lines[0], rule, *lines[1:]]) if lines[1:] else ""
+
+
+def _figures(results: Results, names: Iterable[str]) -> Iterator[list[str]]:
+    def cell(values: list[float]) -> str:
+        spread = f" ({number(min(values))}\N{EN DASH}{number(max(values))})" if values[1:] else ""
+        return f"{number(median(values))}{spread}" if values else ""
+
+    for figure in FIGURES:
+        if any(cells := [cell(figure.values(results, name)) for name in names]):
+            yield [figure.title, figure.unit, *cells]
+
+
+def _targets(results: Results) -> Iterator[list[str]]:
+    for target in TARGETS:
+        if (measured := target.measured(results)) is None:
+            continue
+        against = target.other.title if target.other else NAMES.get(target.against or "", "")
+        unit = "" if target.against else f" {target.figure.unit}"
+        bound = f"{'≥' if target.figure in THROUGHPUT else '≤'} {number(target.bound)}{unit}"
+        found = f"{number(measured)}{unit}"
+        verdict = found if target.is_met_by(measured) else f"**missed: {found}**"
+        yield [target.figure.title, against, bound, verdict]
+
+
+def _quotient(samples: list[Sample], dividend: str, divisor: str) -> float:
+    return median(float(sample[dividend] / sample[divisor]) for sample in samples)
+
+
+def _costs(results: Results, options: Options) -> Iterator[list[str]]:
+    def cell(samples: list[Sample]) -> str:
+        per_byte = _quotient(samples, "broker_cpu_seconds", "bytes")
+        per_request = _quotient(samples, "broker_cpu_seconds", "requests")
+        return f"{number(per_byte * GIGABYTE)}; {number(per_request * 1e6)}"
+
+    for figure in THROUGHPUT:
+        if samples := results.get(figure.workload):
+            yield [figure.title, *(cell(samples[name]) for name in options.brokers)]
+
+
+def _remarks(results: Results) -> Iterator[str]:
+    for workload, by_name in results.items():
+        for name, samples in by_name.items():
+            if found := list(_doubts(samples)):
+                yield f"- {workload}, {NAMES[name]}: {'; '.join(found)}."
+
+
+def _doubts(samples: list[Sample]) -> Iterator[str]:
+    """What a reader has to know in order to trust one cell of the table."""
+    if "operation" not in samples[0]:
+        return
+    if samples[0]["operation"] == "consume":
+        share = min(1, _quotient(samples, "broker_disk_bytes_read", "bytes"))
+        yield f"{share:.0%} was read from disk"
+    if (share := _quotient(samples, "generator_cpu_seconds", "seconds")) > 0.9:
+        yield f"the generator used {share:.0%} of its CPU, so the broker may be faster"
+    if (share := _quotient(samples, "broker_compiler_seconds", "seconds")) > 0.05:
+        yield f"the JVM was still compiling for {share:.0%} of the run"
+    scheduled = samples[0]["scheduled_bytes_per_second"]
+    if scheduled and (share := _quotient(samples, "bytes", "seconds") / scheduled) < 0.97:
+        yield f"it kept up only {share:.0%} of the rate, so its latency grows with the run"
