@@ -25,7 +25,9 @@ def chart(title: str, figures: list[Figure], names: dict[str, str], results: Res
             y += LINE
             parts += _bar(y, names[name], COLOURS.get(name, "#7cc4aa"), values, scale)
     size = f'width="{WIDTH}" height="{y + LINE}"'
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
+    head = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
+    )
     return "\n".join([head, f'<rect {size} fill="white"/>', *parts, "</svg>\n"])
 
 

@@ -44,7 +44,9 @@ LATENCY = [
 FOOTPRINT = [
     READY := Figure("Empty server, ready in", "ms", "empty", "ready_ms"),
     MEMORY := Figure("Empty server, memory", "MB", "empty", "megabytes"),
-    PARTITION := Figure("100,000 idle partitions, each", "KiB", "idle-partitions", "kibibytes_each"),
+    PARTITION := Figure(
+        "100,000 idle partitions, each", "KiB", "idle-partitions", "kibibytes_each"
+    ),
     PARTITIONS_CPU := Figure("100,000 idle partitions, CPU", "%", "idle-partitions", "cpu_percent"),
     CLIENT := Figure("10,000 idle connections, each", "KiB", "idle-connections", "kibibytes_each"),
     CLIENTS_CPU := Figure("10,000 idle connections, CPU", "%", "idle-connections", "cpu_percent"),

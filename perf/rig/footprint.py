@@ -30,7 +30,9 @@ def idle_partitions(broker: Broker) -> Sample:
         contender = Contender(broker.program, broker, PATIENCE_SECONDS)
         flags = f"--partitions {PARTITIONS} --partitions-per-request 1000"
         # A batch of one such record has 170 bytes.
-        contender.produce("idle", f"{flags} --record-size 100 --batch-size 0", size=170 * PARTITIONS)
+        contender.produce(
+            "idle", f"{flags} --record-size 100 --batch-size 0", size=170 * PARTITIONS
+        )
         broker.stop()
         broker.start()
         return _idle(broker, before, PARTITIONS)

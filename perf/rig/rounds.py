@@ -37,11 +37,11 @@ def run(options: Options, scratch: Path) -> Iterator[Results]:
                 for name, sample in _rounds(workload, contenders, options, scratch):
                     _note(results, workload.name, name, sample)
                 yield results
-    for workload, (measure, programs) in FOOTPRINTS.items():
-        if workload in options.only:
+    for footprint_name, (measure, programs) in FOOTPRINTS.items():
+        if footprint_name in options.only:
             for _ in range(options.rounds if len(programs) > 1 else 1):
                 for name in (name for name in programs if name in options.brokers):
-                    _note(results, workload, name, measure(Broker(name, options, scratch)))
+                    _note(results, footprint_name, name, measure(Broker(name, options, scratch)))
             yield results
 
 

@@ -39,7 +39,9 @@ class Workload:
         if self.is_bulky:
             # A JVM compiles what it has run many times, and large batches fill the disk first.
             contender.produce(self.name, self.flags.replace("1MB", "4KiB"))
-        self.run(replace(contender, seconds=min(contender.seconds, 2)) if self.is_bulky else contender)
+        self.run(
+            replace(contender, seconds=min(contender.seconds, 2)) if self.is_bulky else contender
+        )
 
     def run(self, contender: Contender) -> Sample:
         sample = contender.produce(self.name, self.flags)
