@@ -1,6 +1,6 @@
 //! What can be wrong with a frame.
 
-use super::{ApiKey, ELEMENTS_MAX};
+use super::ApiKey;
 
 /// Why a frame could not be decoded. A `field` is named as `Struct.field`.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -31,8 +31,8 @@ pub enum DecodeError {
     #[error("{field} is not UTF-8")]
     Utf8 { field: &'static str },
 
-    #[error("{field} takes the message past {ELEMENTS_MAX} elements; split it into several")]
-    TooManyElements { field: &'static str },
+    #[error("{field} takes the message past {limit} elements; split it into several")]
+    TooManyElements { field: &'static str, limit: usize },
 
     #[error("the response answers request {found}, but the answer to {expected} was due")]
     Correlation { expected: i32, found: i32 },

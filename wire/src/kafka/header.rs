@@ -86,7 +86,7 @@ impl RequestHeader {
 
     /// Reads the response to the request that was sent with this header.
     pub fn decode_response<R: Request>(&self, frame: Bytes) -> Result<R::Response, DecodeError> {
-        let mut reader = Reader::new(&frame, self.response_header_layout());
+        let mut reader = Reader::of_response(&frame, self.response_header_layout());
         let found = reader.field("ResponseHeader.correlation_id", false)?;
         if found != self.correlation_id {
             let expected = self.correlation_id;

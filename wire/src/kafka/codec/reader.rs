@@ -11,6 +11,8 @@ use crate::varint;
 /// An element can take one byte to send and a hundred to hold, so the size of a frame alone would
 /// bound neither the memory nor the time that decoding it takes.
 pub const ELEMENTS_MAX: usize = 250_000;
+/// A client cannot split a response, and a partition of three replicas takes seven to describe.
+const RESPONSE_ELEMENTS_MAX: usize = 40 * ELEMENTS_MAX;
 
 #[derive(Debug)]
 pub struct Reader<'a> {
@@ -18,7 +20,8 @@ pub struct Reader<'a> {
     frame: &'a Bytes,
     /// The part of `frame` that may still be read.
     rest: &'a [u8],
-    elements_allowed: usize,
+    elements: usize,
+    elements_max: usize,
     /// The innermost field being read, for errors.
     field: &'static str,
 }
@@ -29,8 +32,16 @@ impl<'a> Reader<'a> {
             layout,
             frame,
             rest: frame,
-            elements_allowed: ELEMENTS_MAX,
+            elements: 0,
+            elements_max: ELEMENTS_MAX,
             field: "the frame",
+        }
+    }
+
+    pub fn of_response(frame: &'a Bytes, layout: Layout) -> Self {
+        Self {
+            elements_max: RESPONSE_ELEMENTS_MAX,
+            ..Self::new(frame, layout)
         }
     }
 
@@ -87,9 +98,11 @@ impl<'a> Reader<'a> {
         if count > self.rest.len() {
             return Err(self.truncated());
         }
-        let allowed = self.elements_allowed.checked_sub(count);
-        self.elements_allowed =
-            allowed.ok_or(DecodeError::TooManyElements { field: self.field })?;
+        self.elements += count;
+        if self.elements > self.elements_max {
+            let (field, limit) = (self.field, self.elements_max);
+            return Err(DecodeError::TooManyElements { field, limit });
+        }
         Ok(())
     }
 

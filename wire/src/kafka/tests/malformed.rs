@@ -8,7 +8,9 @@ use super::{Check, Sample, Source, decode_request, for_samples, header, received
 use crate::kafka::api_key::check_every_api;
 use crate::kafka::delete_topics::DeleteTopicsRequest;
 use crate::kafka::fetch::{FetchRequest, ForgottenTopic};
-use crate::kafka::metadata::MetadataRequest;
+use crate::kafka::metadata::{
+    MetadataRequest, MetadataResponse, MetadataResponsePartition, MetadataResponseTopic,
+};
 use crate::kafka::{ApiKey, DecodeError, ELEMENTS_MAX, Request, RequestHeader};
 
 fn decode<R: Request>(version: i16, body: &[u8]) -> Result<R, DecodeError> {
@@ -148,11 +150,11 @@ fn the_limit_on_elements_counts_all_arrays_together() {
         let frame = received(header(ApiKey::Fetch, 12).encode_request(&request));
         decode_request::<FetchRequest>(frame).err()
     };
-    let field = "ForgottenTopic.partitions";
+    let (field, limit) = ("ForgottenTopic.partitions", ELEMENTS_MAX);
     assert_eq!(outcome(ELEMENTS_MAX / 2 - 1), None);
     assert_eq!(
         outcome(ELEMENTS_MAX / 2),
-        Some(DecodeError::TooManyElements { field })
+        Some(DecodeError::TooManyElements { field, limit })
     );
 }
 
@@ -161,9 +163,31 @@ fn tagged_fields_count_against_the_limit() {
     let mut body = b"\x01\0\0\0\0".to_vec();
     crate::varint::write_unsigned(&mut body, ELEMENTS_MAX as u64 + 1);
     body.extend([9, 0].repeat(ELEMENTS_MAX + 1));
-    let field = "DeleteTopicsRequest";
+    let (field, limit) = ("DeleteTopicsRequest", ELEMENTS_MAX);
     let outcome = decode::<DeleteTopicsRequest>(4, &body);
-    assert_eq!(outcome, Err(DecodeError::TooManyElements { field }));
+    assert_eq!(outcome, Err(DecodeError::TooManyElements { field, limit }));
+}
+
+#[test]
+fn a_response_may_describe_the_widest_topic() {
+    let partition = MetadataResponsePartition {
+        replica_nodes: vec![Default::default(); 3],
+        isr_nodes: vec![Default::default(); 3],
+        ..Default::default()
+    };
+    let topic = MetadataResponseTopic {
+        name: Some("wide".into()),
+        partitions: vec![partition; 100_000],
+        ..Default::default()
+    };
+    let response = MetadataResponse {
+        topics: vec![topic],
+        ..Default::default()
+    };
+    let header = header(ApiKey::Metadata, 12);
+    let frame = received(header.encode_response::<MetadataRequest>(&response));
+    let decoded = header.decode_response::<MetadataRequest>(frame).unwrap();
+    assert_eq!(decoded.topics[0].partitions.len(), 100_000);
 }
 
 #[test]
