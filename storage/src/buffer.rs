@@ -23,6 +23,12 @@ impl Blocks {
         Self(memory)
     }
 
+    pub(crate) fn zeros(bytes: usize) -> Bytes {
+        let mut blocks = Self::on_heap(bytes);
+        blocks.0.resize(bytes, 0);
+        blocks.finish()
+    }
+
     pub(crate) fn put(&mut self, bytes: &[u8]) {
         // Growing would move the buffer and lose its alignment.
         assert!(bytes.len() <= self.0.capacity() - self.0.len());

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::{Address, Geometry, Marks};
 use crate::LogId;
+use crate::types::whole_blocks;
 
 /// The addresses run `start <= settled <= durable <= end`, except that a checkpoint may take
 /// `start` past groups that are not settled yet.
@@ -20,6 +21,10 @@ pub(crate) struct Cursor {
     /// The groups from `marks.settled` to `end`.
     unsettled: VecDeque<Group>,
     writes_in_flight: usize,
+    /// The end of the zeros that this run has written ahead of its groups, or is writing.
+    primed: Address,
+    /// The start of those that it is writing. No group may reach into them.
+    priming: Option<Address>,
 }
 
 #[derive(Debug)]
@@ -47,6 +52,8 @@ impl Cursor {
             },
             unsettled: VecDeque::new(),
             writes_in_flight: 0,
+            primed: Address::FIRST,
+            priming: None,
         }
     }
 
@@ -84,7 +91,33 @@ impl Cursor {
     /// The size of the largest group that may be issued now.
     pub(crate) fn room_bytes(&self) -> usize {
         let free = self.geometry.capacity() - self.end.since(self.start.min(self.witness));
-        free.min(self.geometry.group_bytes_max())
+        let clear = self.priming.map_or(free, |start| start.since(self.end));
+        free.min(clear).min(self.geometry.group_bytes_max())
+    }
+
+    /// Takes a stretch ahead of the groups to fill with zeros, if one is due.
+    ///
+    /// The first write to a reserved block also has to change the file's metadata, durably. Zeros
+    /// pay that once for many small groups. They are written only on a run's first lap, when all
+    /// that lies ahead is an earlier run's, and they leave room for the largest group.
+    pub(crate) fn begin_priming(&mut self) -> Option<(Address, usize)> {
+        let lead = self.geometry.group_bytes_max();
+        let start = self.primed.max(self.end.after(lead));
+        let bytes = whole_blocks(lead / 4);
+        let is_first_lap = start.after(bytes).since(Address::default()) <= self.geometry.capacity();
+        if self.priming.is_some() || start.since(self.end) >= 2 * lead || !is_first_lap {
+            return None;
+        }
+        (self.priming, self.primed) = (Some(start), start.after(bytes));
+        Some((start, bytes))
+    }
+
+    pub(crate) fn is_priming(&self) -> bool {
+        self.priming.is_some()
+    }
+
+    pub(crate) fn end_priming(&mut self) {
+        self.priming = None;
     }
 
     /// Takes the next `bytes` for a group that is about to be written.
@@ -181,5 +214,35 @@ mod tests {
 
         cursor.bypassed(first);
         assert_eq!(cursor.marks().settled, third);
+    }
+
+    #[test]
+    fn zeros_stay_ahead_of_the_groups_and_within_the_first_lap() {
+        let capacity = 64 * BLOCK_BYTES;
+        let mut cursor = Cursor::new(Geometry {
+            salt: 1,
+            core: 0,
+            capacity,
+        });
+        let mut stretches = 0;
+        while cursor.end() < Address(3 * capacity as u64) {
+            let room = cursor.room_bytes();
+            if room == 0 {
+                assert!(cursor.is_priming());
+                cursor.end_priming();
+            } else if let Some((start, bytes)) = cursor.begin_priming() {
+                assert!(cursor.end().after(room) <= start);
+                assert!(start.after(bytes) <= Address(capacity as u64));
+                assert_eq!(cursor.room_bytes(), room);
+                stretches += 1;
+            } else {
+                let address = cursor.end();
+                cursor.issue(BLOCK_BYTES, 0, Vec::new());
+                assert!(cursor.priming.is_none_or(|start| cursor.end() <= start));
+                cursor.written(address);
+                cursor.release(cursor.end());
+            }
+        }
+        assert!(stretches > 1);
     }
 }

@@ -16,7 +16,7 @@ use zerocopy::IntoBytes;
 
 use super::state::{Answers, Done, Request, State, Waiter};
 use super::{Shared, checkpoint, lane, wake};
-use crate::buffer::Lifetime;
+use crate::buffer::{Blocks, Lifetime};
 use crate::error::{LogError, ProducerError};
 use crate::journal::{Address, GROUP_HEADER_BYTES, GroupWriter, RECORD_HEADER_BYTES, Record};
 use crate::log::Novelty;
@@ -27,6 +27,8 @@ const GROUPS_IN_FLIGHT_MAX: usize = 4;
 /// A write costs far more CPU than its bytes do, so a group goes out beside another only if it
 /// has this much to carry. A smaller one waits, and grows meanwhile.
 const OVERLAP_BYTES_MIN: usize = 64 << 10;
+/// Larger groups gain less from zeros written ahead of them than the zeros cost.
+const PRIMED_GROUP_BYTES_MAX: usize = 32 << 10;
 /// How many bytes one group may copy before other tasks get a turn.
 const COPY_BYTES_MAX: usize = 4 << 20;
 
@@ -321,6 +323,9 @@ fn issue(shared: &Rc<Shared>, state: &mut State, plan: &mut Plan) -> Bytes {
     let write = shared
         .disk
         .write(&shared.journal_file, position, group.clone());
+    if group.len() <= PRIMED_GROUP_BYTES_MAX {
+        prime(shared, state);
+    }
     let shared = shared.clone();
     spawn_local(async move {
         if shared.vital(write.await).is_ok() {
@@ -333,6 +338,23 @@ fn issue(shared: &Rc<Shared>, state: &mut State, plan: &mut Plan) -> Bytes {
         }
     });
     group
+}
+
+/// Starts writing zeros ahead of the groups, if any are due.
+fn prime(shared: &Rc<Shared>, state: &mut State) {
+    let Some((address, bytes)) = state.journal.begin_priming() else {
+        return;
+    };
+    let position = state.journal.geometry().position(address);
+    let zeros = Blocks::zeros(bytes);
+    let write = shared.disk.write(&shared.journal_file, position, zeros);
+    let shared = shared.clone();
+    spawn_local(async move {
+        if shared.vital(write.await).is_ok() {
+            shared.commit_wanted.notify_one();
+            shared.update(|state, _| state.journal.end_priming());
+        }
+    });
 }
 
 /// The last `count` bytes of `parts`.

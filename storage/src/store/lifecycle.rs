@@ -113,6 +113,7 @@ impl Store {
                 |state: &super::State| state.logs.get(&id).is_none_or(Slot::is_at_rest);
             shared.until(is_at_rest).await?;
         }
+        shared.until(|state| !state.journal.is_priming()).await?;
         shared.record(&[Change::Closed]).await
     }
 }
