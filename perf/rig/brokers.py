@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rig import proc
 from rig.options import CONTENDERS, HOST, KAFKA, Options
 
 PATIENCE_SECONDS = 180
@@ -70,6 +71,12 @@ class Broker:
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError(f"{self.program} did not come to answer on its port")
                 time.sleep(0.002)
+
+    def free_compilers(self) -> None:
+        """On one saturated CPU, a JVM would take many minutes to compile its hot code."""
+        for pid in self.pids:
+            for thread in proc.compilers(pid):
+                os.sched_setaffinity(thread, self.options.cpus)
 
     def stop(self) -> None:
         for process in self.processes:

@@ -19,9 +19,9 @@ CONTENDERS = {
     "two-cores": "Corewood, two cores",
 }
 FULL = {"rounds": 5, "seconds": 6.0, "warm_up": 20.0, "gigabytes": 8.0}
-QUICK = {"rounds": 1, "seconds": 3.0, "warm_up": 6.0, "gigabytes": 3.0}
-# Setting these up takes minutes.
-NOT_QUICK = ("wide", "idle-partitions")
+QUICK = {"rounds": 1, "seconds": 2.0, "warm_up": 6.0, "gigabytes": 2.0}
+# Setting each of these up takes a minute or more.
+NOT_QUICK = ("drain", "wide", "replicated", "idle-partitions")
 
 
 class Options(argparse.Namespace):
@@ -44,7 +44,7 @@ def parse_options(description: str, workloads: list[str]) -> Options:
     parser = argparse.ArgumentParser(description=description)
     allowed = sorted(os.sched_getaffinity(0))
     add = parser.add_argument
-    add("--quick", action="store_true", help=f"one short round, without {' or '.join(NOT_QUICK)}")
+    add("--quick", action="store_true", help=f"one short round, without {', '.join(NOT_QUICK)}")
     add("--only", nargs="+", choices=workloads, metavar="WORKLOAD", help="of: %(choices)s")
     add(
         "--brokers",

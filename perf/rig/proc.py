@@ -28,11 +28,16 @@ def cpu_seconds(pid: int) -> float:
     return _name_and_seconds(Path(f"/proc/{pid}/stat"))[1]
 
 
-def compiler_seconds(pid: int) -> float:
-    """The CPU time of a JVM's compiler threads, which shows whether it is warm."""
-    total = 0.0
+def compilers(pid: int) -> dict[int, float]:
+    """The CPU time of each of a JVM's compiler threads, which shows whether it is warm."""
+    threads = {}
     for stat in Path(f"/proc/{pid}/task").glob("*/stat"):
         with suppress(FileNotFoundError, ProcessLookupError):
             name, seconds = _name_and_seconds(stat)
-            total += seconds if "CompilerThre" in name else 0
-    return total
+            if "CompilerThre" in name:
+                threads[int(stat.parent.name)] = seconds
+    return threads
+
+
+def compiler_seconds(pid: int) -> float:
+    return sum(compilers(pid).values())

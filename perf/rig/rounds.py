@@ -21,8 +21,8 @@ FOOTPRINTS = {
     "idle-partitions": (footprint.idle_partitions, ["corewood"]),
 }
 NAMES = [*(workload.name for workload in WORKLOADS), *FOOTPRINTS]
-# Corewood's default budget. The nodes of a cluster share it.
-MEMORY_MEBIBYTES = machine.MEMORY_BYTES // 4 >> 20
+# For each node. It is both Corewood's default budget for one core and Kafka's default heap.
+MEMORY_MEBIBYTES = 1024
 BEGAN = time.monotonic()
 
 
@@ -50,8 +50,9 @@ def _start(stack: ExitStack, options: Options, scratch: Path, nodes: int) -> Ite
     for name in options.brokers:
         program = "kafka" if name == "flushing" else name
         if program not in brokers:
-            broker = Broker(program, options, scratch, nodes, MEMORY_MEBIBYTES // nodes)
+            broker = Broker(program, options, scratch, nodes, MEMORY_MEBIBYTES)
             brokers[program] = stack.enter_context(running(broker))
+            broker.free_compilers()
         yield Contender(name, brokers[program], options.seconds)
 
 
