@@ -15,7 +15,7 @@ use crate::cluster::Controller;
 use crate::host;
 use crate::partitions::{Partitions, ScrubPace};
 use crate::protocols::kafka::{self, Broker, Profile};
-use crate::runtime::{Addresses, Budget, CoreId, Inbox, MemoryPlan, Post};
+use crate::runtime::{Addresses, Budget, CoreId, FileSenders, Inbox, MemoryPlan, Post};
 use crate::services::groups::{self, Groups};
 use crate::settings::Settings;
 
@@ -129,11 +129,12 @@ async fn assemble(
         inboxes.groups,
         group_rules(settings, limits.memory),
     );
+    let writer = store.clone();
     let broker = Broker {
         partitions,
         groups,
         budget: Rc::new(Budget::new(limits.memory)),
-        file_senders: Rc::default(),
+        file_senders: Rc::new(FileSenders::giving_way(move || writer.is_committing())),
         profile: common.profile,
         controller: common.controller,
         draining: relay(common.draining),

@@ -1,6 +1,7 @@
 //! What every core needs, whatever it serves.
 
 mod budget;
+mod file_senders;
 mod inbound;
 mod mailbox;
 mod outbound;
@@ -8,9 +9,10 @@ mod pace;
 mod time;
 
 pub(crate) use budget::{Budget, Lease, MemoryPlan};
+pub(crate) use file_senders::FileSenders;
 pub(crate) use inbound::{Framing, Inbound};
 pub(crate) use mailbox::{Addresses, CoreId, Inbox, Post, Reply};
-pub(crate) use outbound::{FileSenders, Outbound};
+pub(crate) use outbound::Outbound;
 pub(crate) use pace::{Hangup, Timeouts};
 pub(crate) use time::{RunClock, Turn, now};
 

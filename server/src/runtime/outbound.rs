@@ -10,30 +10,16 @@ use bytes::{Buf, Bytes};
 use corewood_storage::{Batches, FileRange};
 use tokio::io::Interest;
 use tokio::net::tcp::OwnedWriteHalf;
-use tokio::sync::Semaphore;
 
 use super::pace::Pace;
-use super::{Budget, Hangup, Lease};
+use super::{Budget, FileSenders, Hangup, Lease};
 
 /// The kernel's limit for one vectored write.
 const SLICES_MAX: usize = 1024;
-const FILE_SENDERS: usize = 16;
 /// How long a response may keep the store's buffers from being reused.
 const SHARE_TIME_MAX: Duration = Duration::from_millis(250);
 /// How long it may do so if there is no room for a copy.
 const UNCOPIED_TIME_MAX: Duration = Duration::from_secs(3);
-
-/// Turns on the helper threads that call `sendfile` for a core. The call blocks while it reads
-/// the disk, so the core never makes it. It does not block on the socket, so no client can keep
-/// a turn.
-#[derive(Debug)]
-pub(crate) struct FileSenders(Semaphore);
-
-impl Default for FileSenders {
-    fn default() -> Self {
-        Self(Semaphore::new(FILE_SENDERS))
-    }
-}
 
 enum Piece {
     Own(Bytes),
@@ -143,7 +129,7 @@ impl Outbound {
         if !self.has_files {
             return self.transfer().send();
         }
-        let _turn = self.file_senders.0.acquire().await;
+        let _turn = self.file_senders.turn().await;
         let mut transfer = self.transfer.take().expect("a flush is never cancelled");
         let sending = tokio::task::spawn_blocking(|| (transfer.send(), transfer));
         let (outcome, transfer) = sending.await?;

@@ -10,13 +10,12 @@ use corewood_wire::Timestamp;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::state::State;
-use super::{Shared, commit, lane};
+use super::{Shared, commit, lane, pace};
 use crate::error::DiskError;
 use crate::log::Flush;
 use crate::manifest::Change;
 use crate::{LogId, index};
 
-const LOGS_IN_FLIGHT_MAX: usize = 16;
 /// A checkpoint begins when appends have paused for this many ticks.
 const QUIET_TICKS: u64 = 5;
 /// A checkpoint begins when the oldest append without one is this many ticks old.
@@ -140,7 +139,7 @@ pub(super) async fn take(shared: &Rc<Shared>) -> Result<(), DiskError> {
         .until(|state| state.journal.marks().durable >= journal_start)
         .await?;
     let writes = stream::iter(&flushes).map(|(id, flush)| write_out(shared, *id, flush));
-    let mut writes = writes.buffer_unordered(LOGS_IN_FLIGHT_MAX);
+    let mut writes = writes.buffer_unordered(pace::COPIES_IN_FLIGHT_MAX);
     while writes.try_next().await?.is_some() {}
     drop(writes);
 

@@ -12,6 +12,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit};
 use tokio::task::spawn_local;
 
 use super::Shared;
+use super::pace::Urgency;
 use super::state::Slot;
 use crate::buffer::Lifetime;
 use crate::disk::{Access, File, IfMissing};
@@ -284,8 +285,9 @@ async fn write(
             Ok(Some(address))
         }
         Source::Pieces(pieces) => {
-            let _turn = shared.copies.acquire().await;
             let bytes = pieces.iter().map(Bytes::len).sum();
+            let urgency = Urgency::of(&shared.state.borrow());
+            let _turn = shared.copies.turn(bytes, urgency).await;
             let mut blocks = {
                 let arena = &mut shared.state.borrow_mut().memory.arena;
                 arena.allocate(bytes, Lifetime::Transient)

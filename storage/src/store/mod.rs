@@ -20,6 +20,7 @@ mod history;
 mod lane;
 mod lifecycle;
 mod memory;
+mod pace;
 mod read;
 mod replica;
 mod scrub;
@@ -51,9 +52,6 @@ use crate::segment::Segment;
 use crate::types::BLOCK_BYTES;
 use crate::{AppendRules, Appended, LogId, Shard, StoreConfig};
 
-/// Writes of journalled bytes to segments that may be in flight at once. This bounds the memory
-/// for their copies, and keeps a checkpoint from crowding commits out of the disk's queue.
-const COPIES_IN_FLIGHT: usize = 8;
 /// Segments that may be open for reading beside those in the table of open ones.
 const OPENINGS_IN_FLIGHT: usize = 4;
 
@@ -79,7 +77,7 @@ struct Shared {
     on_late_growth: OnceCell<Rc<dyn Fn(LogId)>>,
     on_issue: OnceCell<Box<dyn Fn(LogId, Offset)>>,
     writer_descriptors: Arc<Semaphore>,
-    copies: Semaphore,
+    copies: pace::Pace,
     openings: Arc<Semaphore>,
     commit_wanted: Notify,
     checkpoint_wanted: Notify,
@@ -115,7 +113,7 @@ impl Store {
             on_late_growth: OnceCell::new(),
             on_issue: OnceCell::new(),
             writer_descriptors: Semaphore::new(config.descriptors.div_ceil(2)).into(),
-            copies: Semaphore::new(COPIES_IN_FLIGHT),
+            copies: pace::Pace::new(config.write_behind_bytes),
             openings: Semaphore::new(OPENINGS_IN_FLIGHT).into(),
             commit_wanted: Notify::new(),
             checkpoint_wanted: Notify::new(),
@@ -164,6 +162,11 @@ impl Store {
     pub fn on_late_growth(&self, listener: impl Fn(LogId) + 'static) {
         let first = self.0.on_late_growth.set(Rc::new(listener));
         assert!(first.is_ok(), "the store has a listener");
+    }
+
+    /// Whether appends are waiting for the disk at this moment.
+    pub fn is_committing(&self) -> bool {
+        self.0.state.borrow().journal.oldest_unsettled().is_some()
     }
 
     /// Does what depends on time rather than on traffic. Call it about once a second.
