@@ -4,7 +4,6 @@ import json
 import os
 import socket
 import subprocess
-import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -16,12 +15,6 @@ from rig.options import GIGABYTE, HOST, Options
 
 MEMORY_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 ROUND_TRIPS = 5_000
-ECHO = """
-import socket
-peer = socket.socket(fileno=0)
-while data := peer.recv(4096):
-    peer.sendall(data)
-"""
 
 
 def _fio(scratch: Path, options: Options, *job: str) -> Any:
@@ -53,9 +46,9 @@ def _round_trip_milliseconds(options: Options) -> float:
     with socket.create_server((HOST, 0)) as listener:
         near = socket.create_connection(listener.getsockname())
         far, _ = listener.accept()
-    command = ["taskset", "-c", str(options.cpus[0]), sys.executable, "-c", ECHO]
+    command = ["taskset", "-c", str(options.cpus[0]), "cat"]
     with far:
-        echo = subprocess.Popen(command, stdin=far.fileno())
+        echo = subprocess.Popen(command, stdin=far.fileno(), stdout=far.fileno())
     times = []
     with echo, near:
         for _ in range(ROUND_TRIPS):

@@ -6,7 +6,7 @@ from statistics import median
 
 from rig import MACHINE, Results, Sample
 from rig.chart import chart
-from rig.figures import FIGURES, LATENCY, TARGETS, THROUGHPUT, number
+from rig.figures import DRAIN, FIGURES, LATENCY, TAIL, TARGETS, THROUGHPUT, number
 from rig.options import CONTENDERS, GIGABYTE, Options
 
 TABLE = "table.md"
@@ -75,7 +75,8 @@ def _costs(results: Results, options: Options) -> Iterator[list[str]]:
         per_request = _quotient(samples, "broker_cpu_seconds", "requests")
         return f"{number(per_byte * GIGABYTE)}; {number(per_request * 1e6)}"
 
-    for figure in THROUGHPUT:
+    # In these two the broker's time is shared between writing and reading.
+    for figure in (it for it in THROUGHPUT if it not in (TAIL, DRAIN)):
         if samples := results.get(figure.workload):
             yield [figure.title, *(cell(samples[name]) for name in options.brokers)]
 

@@ -13,8 +13,9 @@ from rig.options import Options
 # Every producer has acks=all, and five requests in flight unless it says otherwise.
 SINGLE = "--record-size 1KiB --batch-size 1MB"
 BULK = f"{SINGLE} --partitions 16 --connections 4"
-# A busy Java producer sends a batch for every partition, up to 1 MiB a request.
-FAN_OUT = "--record-size 100 --keys --batch-size 1KiB --partitions-per-request 1000 --connections 4"
+# A busy Java producer sends a batch for every partition, up to 1 MiB a request. Kafka serves
+# one request of a connection at a time, so it takes eight to use all of its I/O threads.
+FAN_OUT = "--record-size 100 --keys --batch-size 1KiB --partitions-per-request 1000 --connections 8"
 ONE_RECORD = "--record-size 100 --batch-size 0"
 # The Java producer's default batch size.
 STEADY = "--record-size 1KiB --batch-size 16KiB --partitions 16 --connections 4 --rate 50MB"
