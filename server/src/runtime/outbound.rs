@@ -16,6 +16,8 @@ use super::{Budget, FileSenders, Hangup, Lease};
 
 /// The kernel's limit for one vectored write.
 const SLICES_MAX: usize = 1024;
+/// A client that reads as fast as the disk would otherwise keep its turn for a whole response.
+const TURN_BYTES_MAX: usize = 4 << 20;
 /// How long a response may keep the store's buffers from being reused.
 const SHARE_TIME_MAX: Duration = Duration::from_millis(250);
 /// How long it may do so if there is no room for a copy.
@@ -124,7 +126,7 @@ impl Outbound {
         }
     }
 
-    /// Sends until all is sent or the socket is full.
+    /// Sends until all is sent, the socket is full or the turn is over.
     async fn send(&mut self) -> io::Result<usize> {
         if !self.has_files {
             return self.transfer().send();
@@ -157,6 +159,7 @@ impl Transfer {
         let mut total = 0;
         while let Some(first) = self.pieces.front() {
             let sent = match first {
+                Piece::File(_) if total >= TURN_BYTES_MAX => break,
                 Piece::File(range) => self.send_file(range),
                 _ => {
                     let memory = self.pieces.iter().map_while(Piece::memory).take(SLICES_MAX);

@@ -121,13 +121,14 @@ fn commit(shared: &Rc<Shared>, state: &mut State, answers: &mut Answers) -> bool
         admit(shared, state, request, &mut plan, answers);
     }
     let stalled = plan.record_bytes == 0 && !state.queue.is_empty();
-    state.stalled = stalled;
+    // Zeros that are in the way are gone sooner than a checkpoint could be taken.
+    state.stalled = stalled && !state.journal.is_priming();
     state.plan = plan;
     if writing {
         issue_plan(shared, state, answers);
     }
 
-    if stalled || checkpoint::is_due(state) {
+    if state.stalled || checkpoint::is_due(state) {
         shared.checkpoint_wanted.notify_one();
     }
     if state.allowance.is_running_out() {

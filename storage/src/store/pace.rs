@@ -8,8 +8,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::state::State;
 
-/// Small copies are bound by the disk's latency, and this many share each flush of its cache.
-pub(super) const COPIES_IN_FLIGHT_MAX: usize = 64;
+/// Each may take a helper thread, and a descriptor for its index. More were no faster.
+pub(super) const COPIES_IN_FLIGHT_MAX: usize = 16;
 /// How many times more bytes are in flight in a hurry.
 const HURRY: usize = 8;
 
@@ -75,8 +75,8 @@ mod tests {
     #[test]
     fn copies_are_limited_by_bytes_and_by_number() {
         assert_eq!(admitted_at_once(128 << 10, Urgency::Leisure), 4);
-        assert_eq!(admitted_at_once(128 << 10, Urgency::Hurry), 32);
-        assert_eq!(admitted_at_once(4 << 10, Urgency::Hurry), 64);
+        assert_eq!(admitted_at_once(512 << 10, Urgency::Hurry), 8);
+        assert_eq!(admitted_at_once(4 << 10, Urgency::Leisure), 16);
     }
 
     #[test]
