@@ -7,8 +7,8 @@ from pathlib import Path
 from harness.paths import ROOT
 
 FILE = "server/src/partitions/replication/leader.rs"
-RIGHT = "offset < self.high_watermark || "
-WRONG = "offset < self.ends.durable || "
+RIGHT = "offset < self.high_watermark.max(self.promised)"
+WRONG = "offset < self.ends.durable.max(self.promised)"
 """With this, `acks=all` does not wait for the followers."""
 
 
