@@ -78,7 +78,8 @@ def _costs(results: Results, options: Options) -> Iterator[list[str]]:
     # In these two the broker's time is shared between writing and reading.
     for figure in (it for it in THROUGHPUT if it not in (TAIL, DRAIN)):
         if samples := results.get(figure.workload):
-            yield [figure.title, *(cell(samples[name]) for name in options.brokers)]
+            cells = (cell(samples[name]) if name in samples else "" for name in options.brokers)
+            yield [figure.title, *cells]
 
 
 def _remarks(results: Results) -> Iterator[str]:

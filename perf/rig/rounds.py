@@ -59,6 +59,9 @@ def _start(stack: ExitStack, options: Options, scratch: Path, nodes: int) -> Ite
 def _rounds(
     workload: Workload, contenders: list[Contender], options: Options, scratch: Path
 ) -> Iterator[tuple[str, Sample]]:
+    contenders = [it for it in contenders if workload.includes_kafka or not it.broker.is_kafka]
+    if not contenders:
+        return
     for contender in contenders:
         # Without a compiler to wait for, it is enough to have touched the memory and the files.
         seconds = options.warm_up * workload.warm_up_share if contender.name == "kafka" else 1

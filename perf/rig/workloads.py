@@ -31,6 +31,7 @@ class Workload:
     nodes: int = 1
     warm_up_share: float = 1
     """Less than all where an earlier workload has the JVM compile the same code."""
+    includes_kafka: bool = True
 
     @property
     def is_bulky(self) -> bool:
@@ -90,7 +91,7 @@ class Brief(Workload):
 
 
 class Kept(Workload):
-    """Kafka would take minutes to delete its topic, and too many descriptors for a second one."""
+    """Both Kafkas share one topic, which is too slow to create and delete for each."""
 
     def run(self, contender: Contender) -> Sample:
         owner = replace(contender, name=contender.broker.program)
@@ -120,6 +121,7 @@ WORKLOADS = [
     Workload("tail", f"{BULK} --consumers 4", warm_up_share=0.5),
     Drain("drain", STEADY),
     Kept("fan-out", f"{FAN_OUT} --partitions 1000"),
-    Kept("wide", f"{FAN_OUT} --partitions 10000", warm_up_share=0.25),
+    # Its target is Corewood's own rate, and Kafka cannot create so many partitions in one request.
+    Kept("wide", f"{FAN_OUT} --partitions 10000", includes_kafka=False),
     Workload("replicated", f"{BULK} --replicas 3", nodes=3, warm_up_share=2),
 ]
