@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use corewood_wire::Offset;
+use corewood_wire::{LeaderEpoch, Offset};
 use fastrand::Rng;
 
 use super::account::Account;
@@ -168,10 +168,14 @@ impl World {
         // With a minimum of two in sync, the promise covers the loss of one copy at a time.
         let are_intact = self.partition().emptied.is_empty()
             && voters().into_iter().all(|id| self.is_intact(id));
+        // An unclean election leaves one copy, until another has caught up with it.
+        let is_only_copy = self.partition().unclean_epoch != LeaderEpoch::NONE
+            && !self.partition().has_candidate_besides(id);
         let can_lose_copy = self.metadata.topic(LOG.topic).unwrap().in_sync_min == 2
             && self.partition().replicas.len() == 3
             && self.partition().moving.is_none()
-            && are_intact;
+            && are_intact
+            && !is_only_copy;
         let (time, length) = (self.time, self.random.u64(..400));
         match self.random.u32(..3000) {
             0..6 => self.crash(id),
