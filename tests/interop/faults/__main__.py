@@ -33,7 +33,11 @@ def parse() -> argparse.Namespace:
     timing = commands.add_parser("failover", help="how long writes stop, beside Kafka")
     timing.add_argument("--partitions", type=int, nargs="+", default=[10, 1000])
     timing.add_argument("--only", choices=["corewood", "kafka"])
-    return parser.parse_args()
+    options = parser.parse_args()
+    for program in (options.binaries / "corewood", options.binaries / "cwctl"):
+        if not program.exists():
+            parser.error(f"{program} is missing: run `cargo build --workspace`, or give --binaries")
+    return options
 
 
 def check(options: argparse.Namespace) -> bool:
