@@ -15,6 +15,7 @@ from harness.topic import unique
 from harness.waiting import wait_until
 
 ADMINISTER_CLUSTER = 11000
+TRANSACTION = 1
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +28,7 @@ def brokers(broker):
 
 
 def warm_up(broker):
-    """Kafka refuses groups and idempotent producers at first, while it prepares for them."""
+    """Kafka refuses groups, transactions and idempotent producers while it prepares for them."""
 
     def is_ready():
         answers = [
@@ -35,6 +36,8 @@ def warm_up(broker):
             wire.call(broker, "OffsetFetch", 2, group_id="any"),
             wire.call(broker, "InitProducerId", 0, transactional_id=None),
         ]
+        if broker.program != COREWOOD:
+            answers.append(wire.call(broker, "FindCoordinator", 1, key="any", key_type=TRANSACTION))
         return not any(answer["error_code"] for answer in answers)
 
     wait_until(is_ready, "the coordinators", 60)
