@@ -94,6 +94,17 @@ impl Run {
         }
     }
 
+    /// A link leads to one run of a node, and is closed when the metadata names another.
+    pub(super) fn apply(&mut self, command: &Command) {
+        if let Command::Register(node, registration) = command
+            && !self.metadata.is_registered(*node, registration.incarnation)
+            && let Some(leader) = self.replica.as_mut().and_then(Replica::leader)
+        {
+            leader.disconnected(*node, self.now);
+        }
+        let _ = self.metadata.apply(command.clone());
+    }
+
     /// Has the replica follow whatever metadata has been applied since the last time.
     pub(super) fn reconcile(&mut self, log: &mut Log) {
         let Some(topic) = self.metadata.topic(LOG.topic) else {

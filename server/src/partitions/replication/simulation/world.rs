@@ -351,7 +351,7 @@ impl World {
         if is_informed && (controller == Some(id) || random.u8(..8) == 0) {
             let reached = random.usize(run.applied..=self.commands.len());
             for command in &self.commands[run.applied..reached] {
-                let _ = run.metadata.apply(command.clone());
+                run.apply(command);
             }
             run.applied = reached;
             run.reconcile(log);
