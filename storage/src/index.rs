@@ -10,7 +10,7 @@ use corewood_wire::{Offset, Timestamp};
 use zerocopy::little_endian::{I64, U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use crate::disk::{Access, Disk, File, IfMissing};
+use crate::disk::{Access, Disk, File, IfMissing, OneWrite};
 use crate::error::DiskError;
 use crate::segment::Segment;
 use crate::{FORMAT_VERSION, LogId, Position};
@@ -109,8 +109,14 @@ pub(crate) async fn write(
 ) -> Result<(), DiskError> {
     let first = segment.index_entries - entries.len() as u32;
     let (position, bytes) = encode(Seed::new(log, segment), first, entries);
-    let file = disk.open(path, Access::Cached, IfMissing::Create).await?;
-    disk.write(&file, position, bytes.into()).await
+    let write = OneWrite {
+        path: path.into(),
+        access: Access::Cached,
+        missing: IfMissing::Create,
+        position,
+        bytes: bytes.into(),
+    };
+    disk.write_once(&write).await
 }
 
 /// As [`write`], where the index can wait until a reader needs it.

@@ -99,6 +99,16 @@ pub(crate) struct Entry {
     pub length: Position,
 }
 
+/// A write to a file that is opened for it alone.
+#[derive(Debug, Clone)]
+pub(crate) struct OneWrite {
+    pub path: Arc<Path>,
+    pub access: Access,
+    pub missing: IfMissing,
+    pub position: Position,
+    pub bytes: Bytes,
+}
+
 /// What a back end provides. Reads and writes may be short.
 trait BackEnd {
     fn open(&self, path: &Path, access: Access, missing: IfMissing) -> Pending<Handle>;
@@ -115,6 +125,11 @@ trait BackEnd {
     fn sync_directory(&self, directory: &Path) -> Pending<()>;
     fn remove_directory(&self, directory: &Path) -> Pending<()>;
     fn free_bytes(&self, directory: &Path) -> Pending<u64>;
+
+    /// Opens a file, writes all of `bytes` and closes it, if that can be done as one operation.
+    fn write_once(&self, _: &OneWrite) -> Option<Pending<()>> {
+        None
+    }
 
     /// Whether work may go to other threads. A simulation has none, so that it can be replayed.
     fn has_helpers(&self) -> bool {
@@ -242,6 +257,15 @@ impl Disk {
                 pending = disk.0.write(&file, position.0, bytes.clone());
             }
         }
+    }
+
+    /// Cheaper than [`Self::open`] and [`Self::write`], each of which takes a trip to a thread.
+    pub(crate) async fn write_once(&self, write: &OneWrite) -> Result<()> {
+        if let Some(written) = self.0.write_once(write) {
+            return written.await.map_err(failed("write", &write.path));
+        }
+        let file = self.open(&write.path, write.access, write.missing).await?;
+        self.write(&file, write.position, write.bytes.clone()).await
     }
 
     /// Makes the file's length, and writes that completed before this call, durable.

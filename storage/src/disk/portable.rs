@@ -9,7 +9,7 @@ use std::{fs, io};
 use bytes::Bytes;
 use rustix::fs::{Advice, FallocateFlags, OFlags, fcntl_setfl};
 
-use super::{Access, BackEnd, Entry, File, Handle, IfMissing, Pending};
+use super::{Access, BackEnd, Entry, File, Handle, IfMissing, OneWrite, Pending};
 use crate::{BLOCK_BYTES, Position};
 
 pub(super) struct Portable;
@@ -78,6 +78,28 @@ fn with_path<T: Send + 'static>(
     off_core(move || work(&path))
 }
 
+fn options(access: Access, missing: IfMissing, flags: OFlags) -> fs::OpenOptions {
+    let mut options = fs::File::options();
+    options
+        .read(true)
+        .write(matches!(access, Access::Durable | Access::Cached))
+        .create(missing == IfMissing::Create)
+        .custom_flags(flags.bits() as i32);
+    options
+}
+
+pub(super) fn write_once(write: &OneWrite, flags: OFlags) -> Pending<()> {
+    let write = write.clone();
+    off_core(move || {
+        let file = options(write.access, write.missing, flags).open(&write.path)?;
+        file.write_all_at(&write.bytes, write.position.0)?;
+        match write.access {
+            Access::Durable => file.sync_data(),
+            _ => Ok(()),
+        }
+    })
+}
+
 pub(super) fn open(
     path: &Path,
     access: Access,
@@ -85,12 +107,7 @@ pub(super) fn open(
     flags: OFlags,
 ) -> Pending<Handle> {
     with_path(path, move |path| {
-        let file = fs::File::options()
-            .read(true)
-            .write(matches!(access, Access::Durable | Access::Cached))
-            .create(missing == IfMissing::Create)
-            .custom_flags(flags.bits() as i32)
-            .open(path)?;
+        let file = options(access, missing, flags).open(path)?;
         // A filesystem that refuses direct I/O is read through the cache.
         let is_direct = access == Access::Stream && fcntl_setfl(&file, OFlags::DIRECT).is_ok();
         if matches!(access, Access::ReadFromDevice | Access::Stream) && !is_direct {
@@ -133,6 +150,10 @@ impl BackEnd for Portable {
             }
             Ok(bytes.len())
         })
+    }
+
+    fn write_once(&self, write: &OneWrite) -> Option<Pending<()>> {
+        Some(write_once(write, OFlags::empty()))
     }
 
     fn sync(&self, file: &File) -> Pending<()> {

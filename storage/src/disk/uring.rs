@@ -13,7 +13,7 @@ use futures_util::future::join;
 use rustix::fs::OFlags;
 
 use super::portable::{self, Portable};
-use super::{Access, BackEnd, Entry, File, Handle, IfMissing, Pending};
+use super::{Access, BackEnd, Entry, File, Handle, IfMissing, OneWrite, Pending};
 use crate::sys::Ring;
 
 pub(super) struct Uring(pub Rc<Ring>);
@@ -43,13 +43,16 @@ fn start<T: 'static>(work: impl Future<Output = io::Result<T>> + 'static) -> Pen
     Box::pin(async { task.await? })
 }
 
+fn flags(access: Access) -> OFlags {
+    match access {
+        Access::Durable => OFlags::DIRECT,
+        _ => OFlags::empty(),
+    }
+}
+
 impl BackEnd for Uring {
     fn open(&self, path: &Path, access: Access, missing: IfMissing) -> Pending<Handle> {
-        let flags = match access {
-            Access::Durable => OFlags::DIRECT,
-            _ => OFlags::empty(),
-        };
-        portable::open(path, access, missing, flags)
+        portable::open(path, access, missing, flags(access))
     }
 
     fn read(&self, file: &File, position: u64, bytes: usize) -> Pending<Bytes> {
@@ -58,6 +61,11 @@ impl BackEnd for Uring {
 
     fn write(&self, file: &File, position: u64, bytes: Bytes) -> Pending<usize> {
         self.0.write(file, position, bytes)
+    }
+
+    /// The ring would hand a write that lengthens a file to a thread of its own anyway.
+    fn write_once(&self, write: &OneWrite) -> Option<Pending<()>> {
+        Some(portable::write_once(write, flags(write.access)))
     }
 
     fn sync(&self, file: &File) -> Pending<()> {

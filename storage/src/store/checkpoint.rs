@@ -177,7 +177,7 @@ async fn write_out(shared: &Rc<Shared>, id: LogId, flush: &Flush) -> Result<(), 
         let jobs = lane::submit(shared, id, slot, job);
         (slot.lane.clone().expect("the log has had jobs"), jobs)
     };
-    shared.until(|_| lane.jobs_finished() >= jobs).await?;
+    lane.finish(shared, jobs).await?;
 
     let paths = shared.log_paths(id).expect("deletion waits its turn");
     let mut entries = flush.index_entries.as_slice();

@@ -8,16 +8,17 @@ use bytes::Bytes;
 use corewood_wire::Offset;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
-use tokio::sync::{Notify, OwnedSemaphorePermit};
+use tokio::sync::{Notify, OwnedSemaphorePermit, SemaphorePermit};
 use tokio::task::spawn_local;
 
 use super::Shared;
 use super::pace::Urgency;
 use super::state::Slot;
 use crate::buffer::Lifetime;
-use crate::disk::{Access, File, IfMissing};
+use crate::disk::{Access, File, IfMissing, OneWrite};
 use crate::error::{Damage, DiskError, Fault};
 use crate::journal::Address;
+use crate::layout::LogPaths;
 use crate::log::{Job, Work};
 use crate::manifest::Change;
 use crate::{LogId, Position};
@@ -35,6 +36,8 @@ pub(super) struct Lane {
     arrived: Notify,
     issued: Cell<u64>,
     finished: Cell<u64>,
+    /// A job has finished, or the store has failed.
+    moved: Notify,
     running: Cell<bool>,
     /// What the task knows of the current segment, while there is no task.
     target: Cell<Option<Target>>,
@@ -54,6 +57,21 @@ impl Lane {
 
     pub(super) fn is_running(&self) -> bool {
         self.running.get()
+    }
+
+    pub(super) fn tell_of_failure(&self) {
+        self.moved.notify_waiters();
+    }
+
+    /// Waits until so many `jobs` have finished. The progress of other lanes does not wake it.
+    pub(super) async fn finish(&self, shared: &Shared, jobs: u64) -> Result<(), DiskError> {
+        loop {
+            shared.state.borrow().check_online()?;
+            if self.jobs_finished() >= jobs {
+                return Ok(());
+            }
+            self.moved.notified().await;
+        }
     }
 }
 
@@ -141,6 +159,10 @@ impl Writer<'_> {
             match job.work {
                 Work::Copy { start, pieces } => {
                     let end = start + pieces.iter().map(Bytes::len).sum();
+                    if in_flight.is_empty() && self.is_passing(start, end) {
+                        self.copy_in_passing(job.base_offset, start, pieces).await?;
+                        continue;
+                    }
                     let file = self.prepare(job.base_offset, start, end).await?;
                     in_flight.push_back(write(self.shared, file, start, Source::Pieces(pieces)));
                 }
@@ -171,6 +193,7 @@ impl Writer<'_> {
 
     fn finished(&self, bypassed: Option<Address>) {
         self.lane.finished.set(self.lane.finished.get() + 1);
+        self.lane.moved.notify_waiters();
         self.shared.update(|state, answers| {
             if let Some(address) = bypassed {
                 state.journal.bypassed(address);
@@ -182,6 +205,7 @@ impl Writer<'_> {
     }
 
     async fn open(&mut self, base_offset: Offset, missing: IfMissing) -> Result<File, DiskError> {
+        let paths = self.paths();
         let target = self.target.get_or_insert(Target {
             base_offset,
             open: None,
@@ -193,8 +217,6 @@ impl Writer<'_> {
         }
         let (shared, disk) = (self.shared, &self.shared.disk);
         let descriptor = shared.writer_descriptors.clone().acquire_owned().await;
-        let paths = shared.log_paths(self.id);
-        let paths = paths.expect("deletion waits for a log to be at rest");
         let path = paths.segment(base_offset);
         let create = async || {
             disk.create_directory(paths.directory()).await?;
@@ -219,6 +241,61 @@ impl Writer<'_> {
         Ok(file)
     }
 
+    fn missing(&self, start: Position) -> IfMissing {
+        match (&self.target, start) {
+            (None, Position::START) => IfMissing::Create,
+            _ => IfMissing::Fail,
+        }
+    }
+
+    fn is_streaming(&self, start: Position, end: Position) -> bool {
+        let config = &self.shared.config;
+        end - start >= config.bypass_bytes.min(config.write_behind_bytes) / 2
+    }
+
+    /// Whether the segment's file exists, and would be opened for this one write and closed again.
+    fn is_passing(&self, start: Position, end: Position) -> bool {
+        self.target.as_ref().is_none_or(|it| it.open.is_none())
+            && self.missing(start) == IfMissing::Fail
+            && !(self.is_streaming(start, end) && end.within_block() == 0)
+            && self.lane.jobs.borrow().is_empty()
+    }
+
+    /// A checkpoint of thousands of quiet logs is made of these.
+    async fn copy_in_passing(
+        &mut self,
+        base_offset: Offset,
+        start: Position,
+        pieces: Vec<Bytes>,
+    ) -> Result<(), DiskError> {
+        let (shared, disk) = (self.shared, &self.shared.disk);
+        let (turn, bytes) = gather(shared, pieces).await;
+        let write = OneWrite {
+            path: self.paths().segment(base_offset).into(),
+            access: Access::Durable,
+            missing: IfMissing::Fail,
+            position: start,
+            bytes,
+        };
+        let written = disk.write_once(&write).await;
+        // Those who hold the descriptors may be waiting for a turn.
+        drop(turn);
+        match written {
+            Err(error) if error.is_not_found() => {
+                let file = self.open(base_offset, IfMissing::Fail).await?;
+                disk.write(&file, start, write.bytes).await?;
+            }
+            written => written?,
+        }
+        self.finished(None);
+        Ok(())
+    }
+
+    fn paths(&self) -> LogPaths {
+        let paths = self.shared.log_paths(self.id);
+        paths.expect("deletion waits for a log to be at rest")
+    }
+
     /// Readies a segment's file for a write from `start` to `end`.
     async fn prepare(
         &mut self,
@@ -226,14 +303,9 @@ impl Writer<'_> {
         start: Position,
         end: Position,
     ) -> Result<File, DiskError> {
-        let missing = match (&self.target, start) {
-            (None, Position::START) => IfMissing::Create,
-            _ => IfMissing::Fail,
-        };
-        let file = self.open(base_offset, missing).await?;
+        let file = self.open(base_offset, self.missing(start)).await?;
+        let streaming = self.is_streaming(start, end);
         let target = self.target.as_mut().expect("it was just opened");
-        let config = &self.shared.config;
-        let streaming = end - start >= config.bypass_bytes.min(config.write_behind_bytes) / 2;
         if streaming && end.within_block() == 0 && target.reserved.is_none_or(|at| at < end) {
             let ahead = (end - Position::START).min(RESERVE_BYTES_MAX);
             target.reserved = Some(end);
@@ -285,16 +357,20 @@ async fn write(
             Ok(Some(address))
         }
         Source::Pieces(pieces) => {
-            let bytes = pieces.iter().map(Bytes::len).sum();
-            let urgency = Urgency::of(&shared.state.borrow());
-            let _turn = shared.copies.turn(bytes, urgency).await;
-            let mut blocks = {
-                let arena = &mut shared.state.borrow_mut().memory.arena;
-                arena.allocate(bytes, Lifetime::Transient)
-            };
-            pieces.into_iter().for_each(|piece| blocks.put(&piece));
-            shared.disk.write(&file, start, blocks.finish()).await?;
+            let (_turn, blocks) = gather(shared, pieces).await;
+            shared.disk.write(&file, start, blocks).await?;
             Ok(None)
         }
     }
+}
+
+/// Waits for a turn to copy `pieces`, and puts them in aligned blocks.
+async fn gather(shared: &Shared, pieces: Vec<Bytes>) -> (SemaphorePermit<'_>, Bytes) {
+    let bytes = pieces.iter().map(Bytes::len).sum();
+    let urgency = Urgency::of(&shared.state.borrow());
+    let turn = shared.copies.turn(bytes, urgency).await;
+    let arena = &mut shared.state.borrow_mut().memory.arena;
+    let mut blocks = arena.allocate(bytes, Lifetime::Transient);
+    pieces.into_iter().for_each(|piece| blocks.put(&piece));
+    (turn, blocks.finish())
 }

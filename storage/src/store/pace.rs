@@ -8,8 +8,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::state::State;
 
-/// Each may take a helper thread, and a descriptor for its index. More were no faster.
-pub(super) const COPIES_IN_FLIGHT_MAX: usize = 16;
+/// Each may take a helper thread and a descriptor. Those in flight share the disk's flushes.
+pub(super) const COPIES_IN_FLIGHT_MAX: usize = 32;
 /// How many times more bytes are in flight in a hurry.
 const HURRY: usize = 8;
 
@@ -76,7 +76,7 @@ mod tests {
     fn copies_are_limited_by_bytes_and_by_number() {
         assert_eq!(admitted_at_once(128 << 10, Urgency::Leisure), 4);
         assert_eq!(admitted_at_once(512 << 10, Urgency::Hurry), 8);
-        assert_eq!(admitted_at_once(4 << 10, Urgency::Leisure), 16);
+        assert_eq!(admitted_at_once(4 << 10, Urgency::Leisure), 32);
     }
 
     #[test]

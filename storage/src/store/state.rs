@@ -249,6 +249,8 @@ impl State {
             "{error}; this core takes no more writes: mend the disk, then restart the server"
         );
         self.failure = Some(error.clone());
+        let lanes = self.logs.values().filter_map(|slot| slot.lane.as_deref());
+        lanes.for_each(Lane::tell_of_failure);
         let waiters = self
             .logs
             .values_mut()
