@@ -47,7 +47,7 @@ def idle_connections(broker: Broker) -> Sample:
 
 
 def _idle(broker: Broker, resident_before: int, count: int) -> Sample:
-    pid, seconds = broker.pids[0], broker.options.seconds
+    pid, seconds = broker.pids[0], broker.options.brief
     time.sleep(SETTLING_SECONDS)
     before = proc.cpu_seconds(pid)
     time.sleep(seconds)

@@ -22,6 +22,7 @@ class Contender:
     broker: Broker
     seconds: float
     reads_back: bool = False
+    size_share: float = 1
 
     def produce(self, topic: str, flags: str, seconds: float = 0, size: int = 0) -> Sample:
         with self.producing(topic, flags, seconds, size) as run:
@@ -31,7 +32,8 @@ class Contender:
     def producing(self, topic: str, flags: str, seconds: float, size: int = 0) -> Iterator["Run"]:
         """A bound of zero stands for the usual one."""
         words = ["produce", *flags.split(), f"--duration={(seconds or self.seconds) * 1000:.0f}ms"]
-        words += [f"--bytes={size or self.broker.options.gigabytes * GIGABYTE:.0f}"]
+        usual_size = self.size_share * self.broker.options.gigabytes * GIGABYTE
+        words += [f"--bytes={size or usual_size:.0f}"]
         words += [] if self.reads_back else ["--no-read-back"]
         words += ["--set=flush.messages=1"] if self.name == "flushing" else []
         with self._running(topic, words) as run:

@@ -21,7 +21,7 @@ def _fio(scratch: Path, options: Options, *job: str) -> Any:
     command = ["taskset", "-c", str(options.cpus[0]), "fio", "--name=fio", "--output-format=json"]
     command += ["--rw=write", "--direct=1", "--sync=dsync", *job]
     try:
-        output = subprocess.check_output(command, cwd=scratch, timeout=options.seconds + 120)
+        output = subprocess.check_output(command, cwd=scratch, timeout=options.brief + 120)
     finally:
         (scratch / "fio.0.0").unlink(missing_ok=True)
     return json.loads(output)["jobs"][0]["write"]
@@ -29,7 +29,7 @@ def _fio(scratch: Path, options: Options, *job: str) -> Any:
 
 def durable_writes(scratch: Path, options: Options) -> Sample:
     """Into a new, preallocated file, as a log's are, with as many in flight as the bulk load."""
-    job = ["--ioengine=libaio", "--iodepth=20", "--bs=1M", f"--runtime={options.seconds:.0f}"]
+    job = ["--ioengine=libaio", "--iodepth=20", "--bs=1M", f"--runtime={options.brief:.0f}"]
     written = _fio(scratch, options, *job, f"--size={options.gigabytes * GIGABYTE:.0f}")
     return {"megabytes_per_second": written["bw_bytes"] / 1e6}
 

@@ -18,8 +18,9 @@ CONTENDERS = {
     "portable": "Corewood, portable I/O",
     "two-cores": "Corewood, two cores",
 }
-FULL = {"rounds": 5, "seconds": 6.0, "warm_up": 20.0, "gigabytes": 8.0}
-QUICK = {"rounds": 1, "seconds": 2.0, "warm_up": 6.0, "gigabytes": 2.0}
+# Linux starts writing back after 35 s at the latest, and throttles at a fifth of the memory.
+FULL = {"rounds": 5, "seconds": 40.0, "brief": 6.0, "warm_up": 20.0, "gigabytes": 20.0}
+QUICK = {"rounds": 1, "seconds": 2.0, "brief": 2.0, "warm_up": 6.0, "gigabytes": 2.0}
 # Setting each of these up takes a minute or more.
 NOT_QUICK = ("drain", "wide", "replicated", "idle-partitions")
 
@@ -30,6 +31,7 @@ class Options(argparse.Namespace):
     brokers: list[str]
     rounds: int
     seconds: float
+    brief: float
     warm_up: float
     gigabytes: float
     cpus: list[int]
@@ -55,9 +57,10 @@ def parse_options(description: str, workloads: list[str]) -> Options:
         help="of: %(choices)s (default: the first three)",
     )
     add("--rounds", type=int, help="samples of each figure (default: 5)")
-    add("--seconds", type=float, help="longest measured run (default: 6)")
+    add("--seconds", type=float, help="longest measured run (default: 40)")
+    add("--brief", type=float, metavar="SECONDS", help="the same, without write-back (default: 6)")
     add("--warm-up", type=float, metavar="SECONDS", help="of each JVM on each load (default: 20)")
-    add("--gigabytes", type=float, help="most that one run writes (default: 8)")
+    add("--gigabytes", type=float, help="most that one run writes (default: 20)")
     add("--cpus", type=int, nargs=2, default=allowed[:2], metavar=("BROKER", "LOAD"))
     add("--port", type=int, default=19400, help=f"the first of {PORTS} (default: 19400)")
     add("--directory", type=Path, default=TARGET, help="where the data goes (default: target/)")

@@ -53,7 +53,8 @@ def _start(stack: ExitStack, options: Options, scratch: Path, nodes: int) -> Ite
             broker = Broker(program, options, scratch, nodes, MEMORY_MEBIBYTES)
             brokers[program] = stack.enter_context(running(broker))
             broker.free_compilers()
-        yield Contender(name, brokers[program], options.seconds)
+        seconds = options.brief if name == "flushing" else options.seconds
+        yield Contender(name, brokers[program], seconds)
 
 
 def _rounds(
@@ -62,6 +63,7 @@ def _rounds(
     contenders = [it for it in contenders if workload.includes_kafka or not it.broker.is_kafka]
     if not contenders:
         return
+    contenders = [replace(it, size_share=workload.size_share) for it in contenders]
     for contender in contenders:
         # Without a compiler to wait for, it is enough to have touched the memory and the files.
         seconds = options.warm_up * workload.warm_up_share if contender.name == "kafka" else 1

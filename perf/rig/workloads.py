@@ -31,6 +31,8 @@ class Workload:
     nodes: int = 1
     warm_up_share: float = 1
     """Less than all where an earlier workload has the JVM compile the same code."""
+    size_share: float = 1
+    """Less than all where the disk has to hold several runs, or several copies of one."""
     includes_kafka: bool = True
 
     @property
@@ -64,14 +66,14 @@ class Drain(Workload):
         if contender.name != "flushing":
             contender.produce("backlog", BULK, PATIENCE_SECONDS)
             # The most recent part would otherwise be in Corewood's own memory.
-            contender.produce("newer", BULK, contender.broker.options.seconds / 2)
+            contender.produce("newer", BULK, contender.broker.options.brief / 2)
             contender.delete("newer")
         self.run(replace(contender, seconds=1))
 
     def run(self, contender: Contender) -> Sample:
         machine.drop_cached_segments(contender.broker.data)
         machine.fill_page_cache(contender.broker.scratch)
-        alone = contender.produce(self.name, self.flags, contender.seconds / 2)
+        alone = contender.produce(self.name, self.flags, contender.broker.options.brief / 2)
         with contender.producing(self.name, self.flags, PATIENCE_SECONDS) as steady:
             time.sleep(0.1)
             reader = replace(contender, name=contender.broker.program)
@@ -87,7 +89,7 @@ class Drain(Workload):
 
 class Brief(Workload):
     def run(self, contender: Contender) -> Sample:
-        return contender.produce(self.name, self.flags, contender.seconds / 3)
+        return contender.produce(self.name, self.flags, contender.broker.options.brief / 3)
 
 
 class Kept(Workload):
@@ -114,14 +116,14 @@ class Kept(Workload):
 
 WORKLOADS = [
     Workload("one-record", f"{ONE_RECORD} --partitions 16 --connections 64", warm_up_share=2),
-    Brief("lone", f"{ONE_RECORD} --in-flight 1", machine.sync_and_round_trip, warm_up_share=0.5),
+    Brief("lone", f"{ONE_RECORD} --in-flight 1", machine.sync_and_round_trip),
     Workload("end-to-end", f"{STEADY} --consumers 1"),
     Workload("bulk", BULK, machine.durable_writes, warm_up_share=0.25),
     Workload("single", SINGLE, warm_up_share=0.1),
     Workload("tail", f"{BULK} --consumers 4", warm_up_share=0.5),
-    Drain("drain", STEADY),
-    Kept("fan-out", f"{FAN_OUT} --partitions 1000"),
+    Drain("drain", STEADY, size_share=0.4),
+    Kept("fan-out", f"{FAN_OUT} --partitions 1000", size_share=0.1),
     # Its target is Corewood's own rate, and Kafka cannot create so many partitions in one request.
-    Kept("wide", f"{FAN_OUT} --partitions 10000", includes_kafka=False),
-    Workload("replicated", f"{BULK} --replicas 3", nodes=3, warm_up_share=2),
+    Kept("wide", f"{FAN_OUT} --partitions 10000", size_share=0.1, includes_kafka=False),
+    Workload("replicated", f"{BULK} --replicas 3", nodes=3, warm_up_share=2, size_share=1 / 3),
 ]
