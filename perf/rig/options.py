@@ -19,7 +19,7 @@ CONTENDERS = {
     "two-cores": "Corewood, two cores",
 }
 # Linux starts writing back after 35 s at the latest, and throttles at a fifth of the memory.
-FULL = {"rounds": 5, "seconds": 40.0, "brief": 6.0, "warm_up": 20.0, "gigabytes": 20.0}
+FULL = {"rounds": 5, "seconds": 40.0, "brief": 6.0, "warm_up": 20.0, "gigabytes": 12.0}
 QUICK = {"rounds": 1, "seconds": 2.0, "brief": 2.0, "warm_up": 6.0, "gigabytes": 2.0}
 # Setting each of these up takes a minute or more.
 NOT_QUICK = ("drain", "wide", "replicated", "idle-partitions")
@@ -60,7 +60,7 @@ def parse_options(description: str, workloads: list[str]) -> Options:
     add("--seconds", type=float, help="longest measured run (default: 40)")
     add("--brief", type=float, metavar="SECONDS", help="the same, without write-back (default: 6)")
     add("--warm-up", type=float, metavar="SECONDS", help="of each JVM on each load (default: 20)")
-    add("--gigabytes", type=float, help="most that one run writes (default: 20)")
+    add("--gigabytes", type=float, help="most that one run writes (default: 12)")
     add("--cpus", type=int, nargs=2, default=allowed[:2], metavar=("BROKER", "LOAD"))
     add("--port", type=int, default=19400, help=f"the first of {PORTS} (default: 19400)")
     add("--directory", type=Path, default=TARGET, help="where the data goes (default: target/)")
