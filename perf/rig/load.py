@@ -64,7 +64,11 @@ class Contender:
             time.sleep(0.2)
             if sum(map(proc.cpu_seconds, self.broker.pids)) - before < 0.025:
                 break
-        machine.fill_page_cache(self.broker.scratch)
+
+    def prepare_cache(self) -> None:
+        """Corewood writes past the page cache, and a host may take minutes to give it back."""
+        if self.broker.is_kafka:
+            machine.fill_page_cache(self.broker.scratch)
 
     def _has_segments(self, topic: str) -> bool:
         with suppress(FileNotFoundError):

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from rig import MACHINE, Results, Sample, footprint, machine
+from rig import MACHINE, Results, Sample, footprint
 from rig.brokers import Broker, running
 from rig.load import Contender
 from rig.options import Options
@@ -67,13 +67,13 @@ def _rounds(
     for contender in contenders:
         # Without a compiler to wait for, it is enough to have touched the memory and the files.
         seconds = options.warm_up * workload.warm_up_share if contender.name == "kafka" else 1
-        machine.fill_page_cache(scratch)
         workload.warm_up(replace(contender, seconds=seconds))
     for number in range(options.rounds):
         first = number % len(contenders)
         for contender in contenders[first:] + contenders[:first]:
             for each in contenders:
                 each.settle()
+            contender.prepare_cache()
             is_last = number == options.rounds - 1
             yield contender.name, workload.run(replace(contender, reads_back=is_last))
         if workload.limit:
