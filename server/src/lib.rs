@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `daemon` | start-up, the listener and shutdown |
 //! | `protocols` | requests and responses: thin adapters |
-//! | `services` | consumer groups and their offsets |
+//! | `services` | consumer groups, their offsets, and transactions |
 //! | `partitions` | appending to and reading from any partition, from any core; replication |
 //! | `cluster` | metadata: which nodes and topics exist, and who leads |
 //! | `runtime` | mailboxes between cores, sockets and the memory budget |

@@ -21,6 +21,9 @@ pub struct StoreConfig {
     pub descriptors: usize,
     /// Idempotent producers remembered, counting each once per log that it writes to.
     pub producers_max: usize,
+    /// Aborted transactions remembered, counted likewise. Past this no transaction begins in a log
+    /// that has had one.
+    pub aborted_max: usize,
     /// Memory for the keys of one compaction. A log with more takes several passes.
     pub compaction_bytes: usize,
     /// Compaction does not read a batch that expands past this.
@@ -36,6 +39,7 @@ impl Default for StoreConfig {
             disk_reserve_bytes: 256 << 20,
             descriptors: 256,
             producers_max: 100_000,
+            aborted_max: 500_000,
             compaction_bytes: 32 << 20,
             decompressed_bytes_max: 64 << 20,
         }

@@ -182,6 +182,11 @@ pub enum ProducerError {
          reuse producers, or give the server more memory"
     )]
     TooMany { limit: usize },
+    #[error(
+        "this core's partitions hold {limit} aborted transactions; delete old records, or give the \
+         server more memory"
+    )]
+    TooManyAborted { limit: usize },
 }
 
 /// Why reading a file that should be intact failed.

@@ -35,10 +35,10 @@ pub use disk::{BackEndKind, DirectoryLock, Disk, Faults, File, SimulatedDisk, Ur
 pub use error::{Damage, DiskError, Fault, LogError, OpenError, ProducerError};
 pub use layout::{PROMOTION_FILE, PROMOTION_TEXT};
 pub use ledger::{Ledger, Reading, Recorded};
-pub use log::{Appended, ReadLimit};
+pub use log::{Appended, Ended, ProducerStatus, ReadLimit};
 pub use recovery::{Finding, Recovered, RunPlan, Shard, recover};
 pub use retention::Retention;
-pub use store::{Batches, Bounds, Ends, FileRange, Read, Store};
+pub use store::{Batches, Bounds, Ends, FileRange, Isolation, Read, Store};
 pub use types::{BLOCK_BYTES, LogId, Position};
 
 /// The version that every file of ours carries. A file with a higher one is refused.

@@ -17,7 +17,7 @@ use crate::error::Damage;
 use crate::journal::Address;
 use crate::layout::is_component;
 use crate::ledger::Recorded;
-use crate::log::{Epochs, Last, LogState, Producer};
+use crate::log::{Delta, Epochs, Last, LogState, Producer};
 use crate::segment::Segment;
 use crate::types::Generation;
 
@@ -89,6 +89,11 @@ pub(crate) enum Change {
         log: LogId,
         start: Offset,
     },
+    /// Follows each update of a log that has had a transaction.
+    Transactions {
+        log: LogId,
+        delta: Delta,
+    },
 }
 
 /// One step of compaction, or of a repair.
@@ -140,6 +145,11 @@ impl Recorded for Manifest {
             Change::Truncate { log, kept } => {
                 if let Some(state) = self.logs.get_mut(&log) {
                     state.truncate(kept);
+                }
+            }
+            Change::Transactions { log, delta } => {
+                if let Some(state) = self.logs.get_mut(&log) {
+                    state.transactions.get_or_insert_default().apply(delta);
                 }
             }
             Change::Mended { log } => {
@@ -204,6 +214,8 @@ impl Recorded for Manifest {
                 };
                 changes.push(Change::Rewrite { log, rewrite });
             }
+            let delta = state.transactions_since(Offset(0));
+            changes.extend(delta.map(|delta| Change::Transactions { log, delta }));
             changes.extend(state.is_shared.then_some(Change::Shared { log }));
             let damage = state.damage.as_deref().cloned();
             changes.extend(damage.map(|damage| Change::Damaged { log, damage }));

@@ -5,7 +5,6 @@ use std::fs;
 use corewood_wire::Offset;
 use corewood_wire::batch::{Compression, HEADER_BYTES};
 use corewood_wire::kafka::ErrorCode;
-use corewood_wire::kafka::init_producer_id::InitProducerIdRequest;
 
 use crate::harness::request::{self, creatable};
 use crate::harness::{KIB, MIB, Setup, Stop, batch, eventually, only, proc};
@@ -127,18 +126,6 @@ async fn a_setting_that_would_have_no_effect_is_refused_by_name() {
     assert_eq!(refused.error_code, ErrorCode::INVALID_CONFIG);
     let message = refused.error_message.unwrap();
     assert!(message.contains("remote.storage.enable"), "{message}");
-}
-
-#[tokio::test]
-async fn a_transactional_producer_is_refused_for_good() {
-    let server = Setup::new().start().await;
-    let request = InitProducerIdRequest {
-        transactional_id: Some("payments".into()),
-        transaction_timeout_ms: 60_000,
-        ..Default::default()
-    };
-    let code = server.connect().await.call(&request).await.error_code;
-    assert!(code.is_error() && !code.is_retriable(), "{code}");
 }
 
 #[tokio::test]

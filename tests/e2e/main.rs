@@ -28,3 +28,4 @@ mod limits;
 mod restart;
 mod shutdown;
 mod start_up;
+mod transactions;

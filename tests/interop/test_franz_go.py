@@ -11,6 +11,7 @@ from harness.paths import CACHE, INTEROP
 from harness.tools import run
 
 PASSING = [
+    "Test848RegexBrokerResolves",
     "TestAddRemovePartitions",
     "TestClient_Produce",
     "TestClient_ProduceLargeMessages",
@@ -38,21 +39,16 @@ PASSING = [
     "TestPauseIssueOct2023",
     "TestPing",
     "TestPooling",
+    "TestTxnEtl",
     "TestUnknownGroupOffsetFetchPinned",
 ]
 
 LEFT_OUT = {
-    "Test848RegexBrokerResolves": "the new consumer group protocol",
-    "TestGroupETL/range/848": "the new consumer group protocol",
-    "TestGroupETL/sticky/848": "the new consumer group protocol",
-    "TestGroupETL/sticky/848/static": "the new consumer group protocol",
-    "TestGroupSimple/848": "the new consumer group protocol",
     "TestConsumeRegexShareSkipsInternal": "share groups",
     "TestShareGroup": "share groups",
     "TestShareGroupAckOnClose": "share groups",
     "TestShareGroupETL": "share groups",
     "TestShareGroupOffsetsAdmin": "share groups",
-    "TestTxnEtl": "transactions",
     "TestOAuthAuth": "SASL",
     "TestSCRAMAuth": "SASL",
     "TestSCRAMAuthBadCredentials": "SASL",

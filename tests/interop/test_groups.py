@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import pytest
 
 from contract import Record
-from harness.clients import FRANZ_GO, MEMBERS, MODERN_MEMBERS
+from harness.clients import CONFLUENT_2_14, FRANZ_GO, JAVA, MEMBERS, MODERN_MEMBERS
 from harness.group import SHORT_SESSION_MS, Group
 from harness.topic import Topic
 
@@ -185,3 +185,31 @@ def test_a_static_member_is_replaced_without_a_rebalance(new_group, write_round)
     assert [member.revoked for member in steady] == revoked_before
     for old, new in zip(killed, successors, strict=True):
         assert read_by(new) == Counter(rounds(1, partitions=old.owned)), new
+
+
+def test_the_server_assigns_across_a_crash_a_death_and_a_change_of_protocol(
+    broker, tools, new_group, write_round
+):
+    group = new_group()
+    classic = group.join(JAVA)
+    write_round([group], 0)
+    finish([group], 0)
+    group.leave(classic)
+
+    members = [group.join(client, session_ms=None) for client in (JAVA, CONFLUENT_2_14, JAVA)]
+    share([group])
+    write_round([group], 1)
+    finish([group], 1)
+    described = tools.run(f"kafka-consumer-groups --describe --state --group {group.name}")
+    assert "uniform" in described
+
+    broker.kill()
+    broker.start()
+    group.topic.wait_until_served()
+    write_round([group], 2)
+    finish([group], 2)
+    group.kill(members[0])
+    write_round([group], 3)
+    finish([group], 3)
+
+    assert_read_once([classic, *members], 0, 1, 2, 3)

@@ -75,6 +75,22 @@ impl Sequence {
     }
 }
 
+/// One life of a producer. A later epoch fences off the earlier ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProducerIdentity {
+    pub id: ProducerId,
+    pub epoch: ProducerEpoch,
+}
+
+impl ProducerIdentity {
+    /// Kafka's way to say that there is none.
+    pub const NONE: Self = Self::new(ProducerId::NONE, ProducerEpoch::NONE);
+
+    pub const fn new(id: ProducerId, epoch: ProducerEpoch) -> Self {
+        Self { id, epoch }
+    }
+}
+
 /// Names one life of a topic: a topic that is deleted and created again gets a new id.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,

@@ -5,4 +5,6 @@ mod ids;
 pub mod kafka;
 mod varint;
 
-pub use ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Sequence, Timestamp, TopicId};
+pub use ids::{
+    LeaderEpoch, Offset, ProducerEpoch, ProducerId, ProducerIdentity, Sequence, Timestamp, TopicId,
+};

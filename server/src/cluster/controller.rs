@@ -28,6 +28,7 @@ const PLANS_MAX: u32 = 8;
 const REPLAN_DELAY: Duration = Duration::from_millis(20);
 const TURN_WAIT_MAX: Duration = Duration::from_secs(30);
 const CONNECT_TIME_MAX: Duration = Duration::from_secs(1);
+const ERRAND_TIME_MAX: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub(crate) enum ChangeError {
@@ -287,6 +288,18 @@ impl Controller {
             }
         })
         .await;
+    }
+
+    /// Has `node` run an errand, which it may do twice, or after this has given up.
+    pub(crate) async fn send_errand(&self, node: NodeId, errand: Vec<u8>) -> Option<Vec<u8>> {
+        self.on_main(async move |cluster| {
+            let call = cluster.peers.call(node, None, Request::Errand(errand));
+            match timeout(ERRAND_TIME_MAX, call).await {
+                Ok(Ok((_, Response::Errand(answer)))) => Some(answer),
+                _ => None,
+            }
+        })
+        .await
     }
 
     /// Connects to `node`, to send it the batches of partitions.

@@ -29,7 +29,7 @@ pub(crate) use consensus::Archive;
 pub(crate) use controller::{ChangeError, Controller, Overview};
 pub(crate) use defaults::{Defaults, Edit, Explanation, Source};
 pub use driver::ClusterError;
-pub(crate) use driver::{Cluster, Link, LocalNode, Roster, Update};
+pub(crate) use driver::{Cluster, ErrandRunner, Link, LocalNode, Roster, Update};
 #[cfg(test)]
 pub(crate) use liveness::{Liveness, Pulse};
 pub(crate) use metadata::{
@@ -38,8 +38,8 @@ pub(crate) use metadata::{
 #[cfg(test)]
 pub(crate) use metadata::{Command, DiskId, Metadata, Registration};
 pub(crate) use moves::{Election, Reassignment, Rebalance};
-pub(crate) use planning::{Growth, NewTopic, OFFSETS_PARTITIONS, Reconfiguration};
+pub(crate) use planning::{Growth, INTERNAL_PARTITIONS, NewTopic, Reconfiguration};
 #[cfg(test)]
 pub(crate) use steward::Steward;
-pub(crate) use topic_name::{OFFSETS_TOPIC, TopicName};
+pub(crate) use topic_name::TopicName;
 pub(crate) use topic_settings::{Definition, Kind, Overrides, TopicSettings};

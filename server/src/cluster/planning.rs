@@ -8,15 +8,14 @@ use super::controller::Created;
 use super::metadata::{Command, IN_SYNC_MIN, Metadata, TOPIC_PARTITIONS_MAX, in_sync_min_of};
 use super::spread::Spread;
 use super::{
-    Defaults, Definition, Edit, NodeId, OFFSETS_TOPIC, Overrides, Rejection, Scope, Topic,
-    TopicName, moves,
+    Defaults, Definition, Edit, NodeId, Overrides, Rejection, Scope, Topic, TopicName, moves,
 };
 use crate::settings::{Replicas, Settings};
 
-/// A group's place among them follows from its name, so this can never change.
-pub(crate) const OFFSETS_PARTITIONS: i32 = 50;
+/// The place of a group or a transactional id among them follows from its name, so this can never change.
+pub(crate) const INTERNAL_PARTITIONS: i32 = 50;
 /// Whatever a changed default could weaken is given here. Small segments keep the log quick to load.
-const OFFSETS_SETTINGS: [(&str, &str); 7] = [
+const INTERNAL_SETTINGS: [(&str, &str); 7] = [
     ("cleanup.policy", "compact"),
     ("compression.type", "producer"),
     ("flush.mode", "sync"),
@@ -48,13 +47,13 @@ impl NewTopic {
         }
     }
 
-    /// The log of consumer groups and their offsets.
-    pub(crate) fn offsets_log() -> Self {
-        let settings = OFFSETS_SETTINGS.map(|(name, value)| (name.to_owned(), value.to_owned()));
+    /// A log that the server keeps for itself.
+    pub(crate) fn internal_log(name: &str) -> Self {
+        let settings = INTERNAL_SETTINGS.map(|(name, value)| (name.to_owned(), value.to_owned()));
         Self {
-            partitions: Some(OFFSETS_PARTITIONS),
+            partitions: Some(INTERNAL_PARTITIONS),
             overrides: settings.into(),
-            ..Self::with_defaults(TopicName::new(OFFSETS_TOPIC).expect("the name is legal"))
+            ..Self::with_defaults(TopicName::new(name).expect("the name is legal"))
         }
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use corewood_wire::kafka::{offsets_log, transactions_log};
 use serde::{Deserialize, Serialize};
 
 use super::Rejection;
@@ -12,8 +13,8 @@ use super::Rejection;
 /// With a dash and a partition of five digits, this fills a file name.
 const BYTES_MAX: usize = 249;
 
-/// Holds consumer groups and their offsets.
-pub(crate) const OFFSETS_TOPIC: &str = corewood_wire::kafka::offsets_log::TOPIC;
+/// For consumer groups and their offsets, and for transactions.
+const INTERNAL: [&str; 2] = [offsets_log::TOPIC, transactions_log::TOPIC];
 
 /// A legal topic name. It cannot name anything outside the data directory.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -34,7 +35,7 @@ impl TopicName {
 
     /// Whether the server keeps this topic for itself. Clients may only read it.
     pub(crate) fn is_internal(&self) -> bool {
-        &**self == OFFSETS_TOPIC
+        INTERNAL.contains(&&**self)
     }
 
     pub(crate) fn check_not_internal(&self) -> Result<(), Rejection> {

@@ -16,7 +16,7 @@ use crate::host;
 use crate::partitions::{Partitions, ScrubPace};
 use crate::protocols::kafka::{self, Broker, Profile};
 use crate::runtime::{Addresses, Budget, CoreId, FileSenders, Inbox, MemoryPlan, Post};
-use crate::services::groups::{self, Groups};
+use crate::services::{self, Directory, groups, transactions};
 use crate::settings::Settings;
 
 /// Connections that a core has been dealt and has not picked up yet.
@@ -31,14 +31,14 @@ pub(super) struct Common {
     pub profile: Profile,
     pub controller: Controller,
     pub partitions: Addresses<Partitions>,
-    pub groups: Addresses<Groups>,
+    pub services: Directory,
     pub draining: watch::Receiver<bool>,
 }
 
 /// Where the other cores reach a core's services.
 pub(super) struct Inboxes {
     pub partitions: Inbox<Partitions>,
-    pub groups: Inbox<Groups>,
+    pub services: services::Inboxes,
 }
 
 /// A new connection. It counts against the limit until its permit is dropped.
@@ -121,18 +121,17 @@ async fn assemble(
             interval: settings.scrub_interval,
         }));
     }
-    let groups = Groups::start(
-        partitions.clone(),
-        common.controller.clone(),
-        id,
-        common.groups,
-        inboxes.groups,
+    let rules = (
         group_rules(settings, limits.memory),
+        transaction_rules(settings, limits.memory),
     );
+    let (groups, transactions) =
+        (common.services).start(id, inboxes.services, &partitions, &common.controller, rules);
     let writer = store.clone();
     let broker = Broker {
         partitions,
         groups,
+        transactions,
         budget: Rc::new(Budget::new(limits.memory)),
         file_senders: Rc::new(FileSenders::giving_way(move || writer.is_committing())),
         profile: common.profile,
@@ -146,8 +145,18 @@ fn group_rules(settings: &Settings, memory: MemoryPlan) -> groups::Rules {
     groups::Rules {
         initial_rebalance_delay: settings.initial_rebalance_delay,
         session_timeouts: settings.session_timeout_min..=settings.session_timeout_max,
+        team_heartbeat_interval: settings.consumer_heartbeat_interval,
+        team_session_timeout: settings.consumer_session_timeout,
         offset_retention: settings.offset_retention,
         memory_bytes: memory.groups_bytes(),
+    }
+}
+
+fn transaction_rules(settings: &Settings, memory: MemoryPlan) -> transactions::Rules {
+    transactions::Rules {
+        timeout_max: settings.transaction_timeout_max,
+        id_retention: settings.transactional_id_retention,
+        memory_bytes: memory.transactions_bytes(),
     }
 }
 

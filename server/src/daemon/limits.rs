@@ -67,6 +67,7 @@ impl Limits {
                 memory_bytes: memory.store_bytes() - replication_bytes,
                 disk_reserve_bytes: settings.disk_reserve,
                 producers_max: memory.producers(),
+                aborted_max: memory.aborted_transactions(),
                 compaction_bytes: memory.compaction_bytes(),
                 decompressed_bytes_max: decompressed_bytes,
                 descriptors,

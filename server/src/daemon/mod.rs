@@ -34,6 +34,7 @@ use crate::cluster::{Archive, Cluster, NodeId};
 use crate::partitions::{Partitions, Placement};
 use crate::protocols::kafka::Profile;
 use crate::runtime::{Addresses, CoreId, Timeouts};
+use crate::services::Directory;
 use crate::settings::{HostPort, Settings};
 
 /// How long clients get to take the answers to the requests that were under way.
@@ -165,9 +166,12 @@ impl Daemon {
         }
         drop(logs);
 
-        let (groups, group_inboxes) = Addresses::new(shards.len());
-        let inboxes = partition_inboxes.into_iter().zip(group_inboxes);
-        let inboxes = inboxes.map(|(partitions, groups)| Inboxes { partitions, groups });
+        let (services, service_inboxes) = Directory::new(shards.len());
+        let inboxes = partition_inboxes.into_iter().zip(service_inboxes);
+        let inboxes = inboxes.map(|(partitions, services)| Inboxes {
+            partitions,
+            services,
+        });
         let placement = Placement::new(partitions.clone(), &shards);
         let (drain, draining) = watch::channel(false);
         let common = Common {
@@ -177,7 +181,7 @@ impl Daemon {
             profile: self.profile(&cluster),
             controller: cluster.handle(),
             partitions,
-            groups,
+            services,
             draining,
         };
         let mut cores = Vec::new();
@@ -185,6 +189,7 @@ impl Daemon {
             cores.push(Core::start(id, common.clone(), shard, inboxes).await?);
         }
         let reconciler = cluster.reconcile(placement).await?;
+        cluster.run_errands_with(common.services.errand_runner());
 
         let permits = Arc::new(Semaphore::new(self.limits.connections));
         let accept = async {

@@ -10,8 +10,9 @@ use corewood_wire::batch::{BatchError, Rules, ValidBatch};
 use corewood_wire::{LeaderEpoch, Offset, Timestamp};
 
 use super::cleaner::milliseconds;
+use super::replication::Leader;
 use super::roles::Waiter;
-use super::{Hosted, PartitionError, Partitions, Target};
+use super::{Hosted, Marker, PartitionError, Partitions, Pass, Target};
 use crate::runtime::Reply;
 
 /// A batch that its topic accepts.
@@ -20,11 +21,29 @@ pub(crate) struct Append {
     target: Target,
     batch: ValidBatch,
     rules: AppendRules,
+    /// Boxed, since most appends have none.
+    part: Option<Box<Part>>,
+}
+
+/// What a batch is to its transaction.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Part {
+    Within(Pass),
+    End(Marker),
 }
 
 impl Append {
     pub(crate) fn batch(&self) -> &ValidBatch {
         &self.batch
+    }
+
+    pub(crate) fn target(&self) -> Target {
+        self.target
+    }
+
+    /// A transactional batch has to have one.
+    pub(crate) fn present(&mut self, pass: Pass) {
+        self.part = Some(Box::new(Part::Within(pass)));
     }
 }
 
@@ -40,6 +59,26 @@ pub(crate) enum Acks {
     Leader,
     /// Every replica that is in sync, within this time of the leader.
     All(Duration),
+    /// Likewise, and on their disks even if the topic acknowledges from memory.
+    Visible(Duration),
+}
+
+impl Acks {
+    fn patience(self) -> Option<Duration> {
+        match self {
+            Self::Leader => None,
+            Self::All(patience) | Self::Visible(patience) => Some(patience),
+        }
+    }
+
+    /// For the batch at `offset`, which the leader has stored.
+    pub(super) fn are_met(self, leader: &Leader, offset: Offset) -> bool {
+        match self {
+            Self::Leader => true,
+            Self::All(_) => leader.is_acknowledged(offset),
+            Self::Visible(_) => offset < leader.marks().high_watermark,
+        }
+    }
 }
 
 type Outcome = Result<Stored, PartitionError>;
@@ -78,9 +117,38 @@ impl Partitions {
         }
         Ok(Append {
             rules: hosted.append_rules(target.leader_epoch, settings.flush_async),
+            part: None,
             batch,
             target,
         })
+    }
+
+    /// Puts a batch that the server has made in line, as [`Self::append`] does.
+    pub(super) fn append_own(
+        self: &Rc<Self>,
+        target: Target,
+        mut batch: Bytes,
+        part: Option<Part>,
+        acks: Acks,
+        now: Timestamp,
+    ) -> impl Future<Output = Result<(), PartitionError>> + use<> {
+        let hosted = self.catalog().by_id(target.log.topic).cloned();
+        let appended = hosted.map(|hosted| {
+            let append = Append {
+                batch: ValidBatch::take_stored(&mut batch).expect("it was just made"),
+                rules: AppendRules {
+                    is_essential: true,
+                    ..hosted.append_rules(target.leader_epoch, false)
+                },
+                part: part.map(Box::new),
+                target,
+            };
+            self.append(vec![append], acks, now)
+        });
+        async move {
+            let outcomes = appended.ok_or(PartitionError::NotLeader)?.await;
+            outcomes.into_iter().try_for_each(|it| it.map(drop))
+        }
     }
 
     /// Puts `appends` in line behind those from earlier calls on this core before it returns. The
@@ -120,7 +188,7 @@ impl Partitions {
                     this.post.answer(reply, outcomes.collect());
                 }
             };
-            if let Err(error) = self.admit(target, acks) {
+            if let Err(error) = self.admit(&append, acks) {
                 answer(Err(error));
                 continue;
             }
@@ -131,14 +199,21 @@ impl Partitions {
         }
     }
 
-    fn admit(&self, target: Target, acks: Acks) -> Result<(), PartitionError> {
+    fn admit(&self, append: &Append, acks: Acks) -> Result<(), PartitionError> {
+        let (target, header) = (append.target, append.batch.header());
+        assert_eq!(header.is_transactional(), append.part.is_some());
         self.with_leader(target.log, |leader| match acks {
             _ if leader.epoch() != target.leader_epoch || leader.is_handing_over() => {
                 Err(PartitionError::NotLeader)
             }
-            Acks::All(_) if !leader.has_enough_in_sync() => Err(PartitionError::TooFewReplicas),
+            Acks::All(_) | Acks::Visible(_) if !leader.has_enough_in_sync() => {
+                Err(PartitionError::TooFewReplicas)
+            }
             _ => Ok(()),
         })??;
+        if let Some(part) = &append.part {
+            self.pass_gate(target, header.producer(), **part)?;
+        }
         self.with_seat(target.log, |seat| seat.replica.unanswered += 1);
         Ok(())
     }
@@ -164,14 +239,15 @@ impl Partitions {
                     appended,
                     log_start,
                 };
-                let is_acknowledged = leader.is_acknowledged(appended.base_offset);
+                let is_acknowledged = acks.are_met(leader, appended.base_offset);
                 (leader.epoch() == leader_epoch).then_some((stored, is_acknowledged))
             });
             judged?.ok_or(PartitionError::NotLeader)
         };
-        match (outcome.map_err(Into::into).and_then(judge), acks) {
-            (Ok((stored, false)), Acks::All(patience)) => {
+        match (outcome.map_err(Into::into).and_then(judge), acks.patience()) {
+            (Ok((stored, false)), Some(patience)) => {
                 let waiter = Waiter {
+                    acks,
                     offset: stored.appended.base_offset,
                     deadline: self.clock.now() + patience,
                     done: Box::new(move |outcome| answer(outcome.map(|()| stored))),

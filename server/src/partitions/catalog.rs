@@ -1,6 +1,7 @@
 //! The cluster's topics and nodes, and which core has each partition that is on this one.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Bound;
 use std::sync::Arc;
 
 use corewood_storage::{LogError, LogId};
@@ -57,6 +58,8 @@ impl Hosted {
 #[derive(Debug, Default)]
 pub(crate) struct Catalog {
     pub roster: Arc<Roster>,
+    /// Counts the topics that have been created, grown or deleted.
+    pub shape: u64,
     by_name: BTreeMap<TopicName, Arc<Hosted>>,
     by_id: HashMap<TopicId, Arc<Hosted>>,
 }
@@ -75,6 +78,12 @@ impl Catalog {
         self.by_name.values()
     }
 
+    /// The first name that comes after `name`.
+    pub(crate) fn name_after(&self, name: &str) -> Option<&TopicName> {
+        let later = (Bound::Excluded(name), Bound::Unbounded);
+        Some(self.by_name.range::<str, _>(later).next()?.0)
+    }
+
     /// Where to send clients. A node that is cut off cannot say, but for what it has alone.
     pub(crate) fn leader_of(&self, partition: &Partition) -> Option<NodeId> {
         let is_in_doubt = self.roster.is_cut_off && partition.replicas.len() > 1;
@@ -84,12 +93,14 @@ impl Catalog {
     }
 
     pub(super) fn insert(&mut self, hosted: Arc<Hosted>) {
-        self.by_id.insert(hosted.topic.id, hosted.clone());
+        let old = self.by_id.insert(hosted.topic.id, hosted.clone());
+        self.shape += u64::from(old.is_none_or(|old| old.cores.len() != hosted.cores.len()));
         self.by_name.insert(hosted.topic.name.clone(), hosted);
     }
 
     pub(super) fn remove(&mut self, id: TopicId) {
         if let Some(hosted) = self.by_id.remove(&id) {
+            self.shape += 1;
             self.by_name.remove(&hosted.topic.name);
         }
     }

@@ -17,4 +17,6 @@ pub(crate) enum PartitionError {
     TooFewAfterAppend,
     #[error("the other replicas have not answered in time")]
     TimedOut,
+    #[error("the transaction has ended")]
+    TransactionOver,
 }

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
-use corewood_storage::{Batches, Read, ReadLimit};
+use corewood_storage::{Batches, Isolation, Read, ReadLimit};
 use corewood_wire::Offset;
 use tokio::task::spawn_local;
 
@@ -17,6 +17,7 @@ pub(crate) struct Fetch {
     pub target: Target,
     pub offset: Offset,
     pub bytes_max: usize,
+    pub isolation: Isolation,
 }
 
 /// How long a fetch may wait, and for how much.
@@ -53,7 +54,7 @@ impl Patience {
                 return true;
             };
             bytes += read.batches.bytes();
-            cut_short |= read.next_offset < read.bounds.end;
+            cut_short |= read.next_offset < read.readable_end();
         }
         bytes >= self.bytes_min || (cut_short && bytes > 0)
     }
@@ -112,6 +113,7 @@ impl Partitions {
                 let within_own = limit.at_least_one || read.batches.bytes() <= fetch.bytes_max;
                 if !(within_own && spend(&mut limit, &read.batches)) {
                     (read.batches, read.next_offset) = (Batches::NONE, fetch.offset);
+                    read.aborted.iter_mut().for_each(Vec::clear);
                 }
             }
         }
@@ -128,17 +130,12 @@ impl Partitions {
         tracing::trace!(core, count, "read partitions");
         let mut turn = Turn::begin();
         let mut outcomes = Vec::with_capacity(share.len());
-        for Fetch {
-            target,
-            offset,
-            bytes_max,
-        } in share
-        {
+        for fetch in share {
             let own_limit = ReadLimit {
-                bytes: limit.bytes.min(bytes_max),
+                bytes: limit.bytes.min(fetch.bytes_max),
                 ..limit
             };
-            let outcome = self.read_one(target, offset, own_limit).await;
+            let outcome = self.read_one(fetch, own_limit).await;
             if let Ok(read) = &outcome {
                 spend(&mut limit, &read.batches);
             }
@@ -148,11 +145,10 @@ impl Partitions {
         self.post.answer(reply, outcomes);
     }
 
-    async fn read_one(&self, target: Target, offset: Offset, limit: ReadLimit) -> Outcome {
-        let end = self.with_leader(target.log, |leader| leader.marks().high_watermark)?;
-        Ok(self
-            .store
-            .read_records(target.log, offset..end, limit)
-            .await?)
+    async fn read_one(&self, fetch: Fetch, limit: ReadLimit) -> Outcome {
+        let log = fetch.target.log;
+        let end = self.with_leader(log, |leader| leader.marks().high_watermark)?;
+        let read = (self.store).read_isolated(log, fetch.offset..end, fetch.isolation, limit);
+        Ok(read.await?)
     }
 }

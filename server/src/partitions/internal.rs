@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use corewood_storage::{LogError, LogId, ReadLimit};
-use corewood_wire::batch::BatchError;
 use corewood_wire::{Offset, Timestamp};
 
-use super::{Acks, PartitionError, Partitions, Target};
+use super::append::Part;
+use super::{Acks, PartitionError, Partitions, Pass, Target};
 
 const ACKS: Acks = Acks::All(Duration::from_secs(15));
 const READ: ReadLimit = ReadLimit {
@@ -16,14 +16,6 @@ const READ: ReadLimit = ReadLimit {
     memory_bytes: 256 << 10,
     at_least_one: true,
 };
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum InternalError {
-    #[error(transparent)]
-    Batch(#[from] BatchError),
-    #[error(transparent)]
-    Partition(#[from] PartitionError),
-}
 
 /// Reads a log from its start to its end, a little at a time.
 pub(crate) struct Scan<'a> {
@@ -54,20 +46,10 @@ impl Partitions {
         self: &Rc<Self>,
         target: Target,
         batch: Bytes,
+        pass: Option<Pass>,
         now: Timestamp,
-    ) -> impl Future<Output = Result<(), InternalError>> + use<> {
-        let prepare = || {
-            let hosted = self.catalog().by_id(target.log.topic).cloned();
-            let hosted = hosted.ok_or(PartitionError::NotLeader)?;
-            Ok::<_, InternalError>(self.prepare(&hosted, target, batch, false, now)?)
-        };
-        let appended = prepare().map(|append| self.append(vec![append], ACKS, now));
-        async move {
-            for outcome in appended?.await {
-                outcome?;
-            }
-            Ok(())
-        }
+    ) -> impl Future<Output = Result<(), PartitionError>> + use<> {
+        self.append_own(target, batch, pass.map(Part::Within), ACKS, now)
     }
 
     /// Whether this core leads the target in its epoch, and all of earlier epochs is committed.

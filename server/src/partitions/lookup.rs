@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use corewood_storage::{Bounds, LogError, LogId};
+use corewood_storage::{Bounds, Isolation, LogError, LogId};
 use corewood_wire::batch::Batch;
 use corewood_wire::{LeaderEpoch, Offset, Timestamp};
 use tokio::task::spawn_local;
@@ -33,14 +33,18 @@ pub(crate) struct Found {
 type Outcome = Result<Option<Found>, PartitionError>;
 
 impl Partitions {
-    pub(crate) async fn look_up(self: &Rc<Self>, queries: Vec<(Target, Query)>) -> Vec<Outcome> {
-        let answer = |owner: &Rc<Self>, share: Vec<(Target, Query)>, reply| {
+    pub(crate) async fn look_up(
+        self: &Rc<Self>,
+        queries: Vec<(Target, Query)>,
+        isolation: Isolation,
+    ) -> Vec<Outcome> {
+        let answer = move |owner: &Rc<Self>, share: Vec<(Target, Query)>, reply| {
             let owner = owner.clone();
             spawn_local(async move {
                 let mut turn = Turn::begin();
                 let mut outcomes = Vec::with_capacity(share.len());
                 for (target, query) in share {
-                    outcomes.push(owner.look_up_here(target, query).await);
+                    outcomes.push(owner.look_up_here(target, query, isolation).await);
                     turn.yield_if_over().await;
                 }
                 owner.post.answer(reply, outcomes);
@@ -62,9 +66,12 @@ impl Partitions {
         sizes.await
     }
 
-    async fn look_up_here(&self, target: Target, query: Query) -> Outcome {
+    async fn look_up_here(&self, target: Target, query: Query, isolation: Isolation) -> Outcome {
         let (store, log, current) = (&self.store, target.log, target.leader_epoch);
-        let bounds = self.bounds(log)?;
+        let mut bounds = self.bounds(log)?;
+        if isolation == Isolation::Committed {
+            bounds.end = store.stable_end(log, bounds.end)?;
+        }
         let is_established = self.with_leader(log, |leader| leader.is_established())?;
         let committed = |found: Option<Found>| match found.filter(|it| it.offset < bounds.end) {
             None if !is_established => Err(PartitionError::NotEstablished),

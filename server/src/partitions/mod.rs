@@ -5,6 +5,7 @@ mod catalog;
 mod cleaner;
 mod error;
 mod fetch;
+mod gates;
 mod internal;
 mod links;
 mod lookup;
@@ -14,6 +15,7 @@ mod replication;
 mod roles;
 mod scrubber;
 mod subscription;
+mod transactions;
 mod watches;
 
 use std::cell::{Cell, RefCell};
@@ -27,7 +29,9 @@ use corewood_storage::{DiskError, LogId, Store};
 use corewood_wire::batch::Validator;
 pub(crate) use error::PartitionError;
 pub(crate) use fetch::{Fetch, Patience};
-pub(crate) use internal::InternalError;
+#[cfg(test)]
+pub(crate) use gates::Gates;
+pub(crate) use gates::{Marker, Pass, Serial};
 use links::Links;
 pub(crate) use lookup::Query;
 use overseer::Overseer;
@@ -36,7 +40,7 @@ use roles::Seat;
 pub(crate) use scrubber::ScrubPace;
 use subscription::Subscribers;
 pub(crate) use subscription::Subscription;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::task::spawn_local;
 use tokio::time::MissedTickBehavior;
 pub(crate) use watches::Tag;
@@ -71,7 +75,7 @@ pub(crate) struct Partitions {
     /// This core's copy of what all partitions are, and where.
     catalog: RefCell<Catalog>,
     topic_deleted: Notify,
-    leadership_changed: Notify,
+    leadership: watch::Sender<()>,
     watches: RefCell<Watches>,
     subscribers: RefCell<Subscribers>,
     validator: RefCell<Validator>,
@@ -96,7 +100,7 @@ impl Partitions {
             seats: RefCell::default(),
             catalog: RefCell::default(),
             topic_deleted: Notify::new(),
-            leadership_changed: Notify::new(),
+            leadership: watch::Sender::new(()),
             watches: RefCell::default(),
             subscribers: RefCell::default(),
             validator: RefCell::new(Validator::new(decompressed_bytes_max)),

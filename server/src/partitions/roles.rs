@@ -7,15 +7,18 @@ use std::time::Duration;
 
 use corewood_storage::{Bounds, LogError, LogId};
 use corewood_wire::{Offset, TopicId};
+use tokio::sync::watch;
 
+use super::gates::Gates;
 use super::links::InletId;
 use super::replication::{Leader, Lineage, Replica, Report, Role, Terms};
-use super::{Hosted, PartitionError, Partitions};
+use super::{Acks, Hosted, PartitionError, Partitions};
 use crate::cluster::{Partition, Roster};
 
 /// An append with `acks=all` that the leader has stored.
 pub(super) struct Waiter {
     pub offset: Offset,
+    pub acks: Acks,
     pub deadline: Duration,
     pub done: Box<dyn FnOnce(Result<(), PartitionError>)>,
 }
@@ -28,6 +31,8 @@ pub(super) struct Seat {
     pub waiters: VecDeque<Waiter>,
     /// Where the leader's latest offer came in.
     pub inlet: Option<InletId>,
+    /// Absent unless a transaction has come here while it has led.
+    pub gates: Option<Box<Gates>>,
     /// What readers were last told of, if it is being read, and whether it was established.
     shown: Option<(Bounds, bool)>,
 }
@@ -60,9 +65,9 @@ impl Seat {
     }
 
     fn answer_waiters(&mut self, roster: &Roster) {
-        while let Some(offset) = self.waiters.front().map(|waiter| waiter.offset) {
+        while let Some(&Waiter { offset, acks, .. }) = self.waiters.front() {
             match self.acting(roster) {
-                Ok(leader) if leader.is_acknowledged(offset) => {
+                Ok(leader) if acks.are_met(leader, offset) => {
                     (self.waiters.pop_front().expect("it was just seen").done)(Ok(()));
                 }
                 Ok(leader) if leader.has_enough_in_sync() => return,
@@ -155,6 +160,7 @@ impl Partitions {
                     replica: Replica::new(me),
                     waiters: VecDeque::new(),
                     inlet: None,
+                    gates: None,
                     shown: None,
                 });
                 let (old, new) = (
@@ -170,7 +176,7 @@ impl Partitions {
                 }
                 if seat.replica.follow(new, hosted.terms(), now) {
                     seat.fail_waiters(&PartitionError::NotLeader);
-                    seat.shown = None;
+                    (seat.shown, seat.gates) = (None, None);
                     self.wake_readers(log);
                 }
                 changed.push(log);
@@ -182,7 +188,7 @@ impl Partitions {
             changed = self.seats.borrow().keys().copied().collect();
         }
         changed.into_iter().for_each(|log| self.refresh(log));
-        self.leadership_changed.notify_one();
+        self.leadership.send_replace(());
     }
 
     /// Brings all that depends on a replica's log, or on its role, up to date.
@@ -212,13 +218,14 @@ impl Partitions {
             leader.stand_aside();
         }
         seat.answer_waiters(&catalog.roster);
+        self.store.finalize(log, seat.replica.high_watermark());
 
         let shown = seat.acting(&catalog.roster).ok().map(|leader| {
             let (start, end) = (leader.marks().start, leader.marks().high_watermark);
             (Bounds { start, end }, leader.is_established())
         });
         if seat.shown.map(|it| it.1) != shown.map(|it| it.1) {
-            self.leadership_changed.notify_one();
+            self.leadership.send_replace(());
         }
         if std::mem::replace(&mut seat.shown, shown) != shown {
             self.wake_readers(log);
@@ -234,9 +241,8 @@ impl Partitions {
         }
     }
 
-    /// Completes once a replica of this core may have begun or ceased to lead since the last call.
-    /// Only one task may wait here.
-    pub(crate) async fn leadership_changed(&self) {
-        self.leadership_changed.notified().await;
+    /// Changes whenever a replica of this core may have begun or ceased to lead.
+    pub(crate) fn leadership(&self) -> watch::Receiver<()> {
+        self.leadership.subscribe()
     }
 }

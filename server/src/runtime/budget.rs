@@ -10,6 +10,8 @@ const SMALL_BYTES_MAX: usize = 64 << 10;
 const MEDIUM_BYTES_MAX: usize = 2 << 20;
 /// What the store holds for one producer of one partition.
 const PRODUCER_BYTES: usize = 256;
+/// And for one aborted transaction.
+const ABORTED_BYTES: usize = 64;
 
 /// How a core's share is divided. The parts add up to the whole.
 #[derive(Debug, Clone, Copy)]
@@ -42,6 +44,15 @@ impl MemoryPlan {
         self.part
     }
 
+    /// Half of a part. The other half is for the aborted transactions in the logs.
+    pub(crate) fn transactions_bytes(self) -> usize {
+        self.part / 2
+    }
+
+    pub(crate) fn aborted_transactions(self) -> usize {
+        self.part / 2 / ABORTED_BYTES
+    }
+
     pub(crate) fn sessions_bytes(self) -> usize {
         self.part
     }
@@ -65,7 +76,7 @@ impl MemoryPlan {
     }
 
     fn response_bytes(self) -> usize {
-        4 * self.part
+        3 * self.part
     }
 }
 
@@ -130,7 +141,7 @@ impl Budget {
 
     /// How many bytes of records one response may take from the store's memory.
     pub(crate) fn shared_bytes_max(&self) -> usize {
-        self.responses.capacity / 8
+        self.responses.capacity / 6
     }
 }
 
@@ -240,6 +251,8 @@ mod tests {
             plan.store_bytes(),
             plan.producers() * PRODUCER_BYTES,
             plan.groups_bytes(),
+            plan.transactions_bytes(),
+            plan.aborted_transactions() * ABORTED_BYTES,
             plan.sessions_bytes(),
             plan.compaction_bytes(),
             plan.decompression_bytes(),

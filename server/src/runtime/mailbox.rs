@@ -113,6 +113,10 @@ impl<S: 'static> Post<S> {
         self.here
     }
 
+    pub(crate) fn cores(&self) -> impl Iterator<Item = CoreId> + use<S> {
+        self.addresses.cores()
+    }
+
     /// Moves mail in and out for `service`, which this belongs to.
     pub(crate) async fn run(&self, service: &Rc<S>, inbox: Inbox<S>) {
         let send = async {

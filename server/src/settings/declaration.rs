@@ -170,9 +170,25 @@ pub struct Settings {
     #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = form::duration)]
     pub session_timeout_max: Duration,
 
+    /// How often a member with group.protocol=consumer is told to send a heartbeat.
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = form::duration)]
+    pub consumer_heartbeat_interval: Duration,
+
+    /// How long such a member may be silent before it loses its partitions.
+    #[arg(long, value_name = "DURATION", default_value = "45s", value_parser = form::duration)]
+    pub consumer_session_timeout: Duration,
+
     /// How long committed offsets are kept once their group no longer reads the topic.
     #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = form::duration)]
     pub offset_retention: Duration,
+
+    /// Longest timeout that a producer may ask for its transactions to have.
+    #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = form::duration)]
+    pub transaction_timeout_max: Duration,
+
+    /// How long a transactional id is remembered after its last transaction.
+    #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = form::duration)]
+    pub transactional_id_retention: Duration,
 
     /// Most open client connections.
     #[arg(long, value_name = "COUNT", default_value = "20000")]

@@ -111,6 +111,20 @@ fn check_agreement(settings: &Settings, chosen: &Chosen<'_>) -> Result<(), Strin
             describe("session-timeout-min", &time(settings.session_timeout_min)),
         ));
     }
+    if settings.consumer_session_timeout <= settings.consumer_heartbeat_interval {
+        let time = humantime::format_duration;
+        return Err(format!(
+            "{} must be more than {}",
+            describe(
+                "consumer-session-timeout",
+                &time(settings.consumer_session_timeout)
+            ),
+            describe(
+                "consumer-heartbeat-interval",
+                &time(settings.consumer_heartbeat_interval)
+            ),
+        ));
+    }
     if usize::try_from(settings.default_partitions)
         .is_ok_and(|count| settings.partitions_max < count)
     {

@@ -10,12 +10,14 @@
 //! the start on, a group at a time, without the records that a later one has replaced.
 
 mod cleaned;
+mod fates;
 mod sieve;
 
 use std::time::Duration;
 
 pub(crate) use cleaned::Cleaned;
 use corewood_wire::{Offset, Timestamp};
+pub(crate) use fates::Fates;
 pub(crate) use sieve::Sieve;
 
 use crate::segment::Segment;

@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use corewood_wire::Offset;
 use corewood_wire::batch::{Batch, BatchError, Decompressor, Record};
 
-use super::Pass;
+use super::{Fates, Pass};
 use crate::StoreConfig;
 
 /// Stands for a key. The hashes have secret keys, so nobody can make two collide.
@@ -20,6 +20,7 @@ const SLOT_BYTES: usize = size_of::<(Fingerprint, Offset)>() + 1;
 pub(crate) struct Sieve {
     decompressor: Decompressor,
     judge: Judge,
+    fates: Fates,
     /// The base offset of each idempotent producer's last batch. It stays, if only as a header, so
     /// that the log alone shows where each producer's sequence stands.
     last_batches: BTreeSet<Offset>,
@@ -70,9 +71,12 @@ impl Judge {
         if latest.is_some_and(|&latest| latest > record.offset) {
             return false;
         }
-        let is_tombstone = record.value.is_none();
-        self.kept_new_tombstone |= is_tombstone && record.offset >= self.from;
-        !is_tombstone || record.offset >= self.tombstones_expired_before
+        record.value.is_some() || self.keeps_tombstone(record.offset)
+    }
+
+    fn keeps_tombstone(&mut self, offset: Offset) -> bool {
+        self.kept_new_tombstone |= offset >= self.from;
+        offset >= self.tombstones_expired_before
     }
 }
 
@@ -82,6 +86,7 @@ impl Sieve {
         start: Offset,
         tombstones_expired_before: Offset,
         last_batches: BTreeSet<Offset>,
+        fates: Fates,
         config: &StoreConfig,
     ) -> Self {
         let slots = 1 << (config.compaction_bytes / SLOT_BYTES).max(8).ilog2();
@@ -99,6 +104,7 @@ impl Sieve {
                 tombstones_expired_before,
                 kept_new_tombstone: false,
             },
+            fates,
             last_batches,
         }
     }
@@ -110,7 +116,9 @@ impl Sieve {
 
     pub(crate) fn learn(&mut self, batch: Batch<'_>) -> Result<(), BatchError> {
         let header = batch.header();
-        if header.end_offset() > self.judge.from && header.base_offset() < self.judge.until {
+        let is_dirty =
+            header.end_offset() > self.judge.from && header.base_offset() < self.judge.until;
+        if is_dirty && !header.is_control() && !self.fates.is_aborted(header) {
             for record in batch.records(&mut self.decompressor)? {
                 self.judge.learn(&record?);
             }
@@ -124,8 +132,17 @@ impl Sieve {
         batch: Batch<'_>,
         output: &mut Vec<u8>,
     ) -> Result<(), BatchError> {
-        let length = output.len();
-        let keeps = |record: &Record<'_>| self.judge.keeps(record);
+        let (length, header) = (output.len(), batch.header());
+        if header.is_control() {
+            // It waits as a tombstone does, for a replica that has its records and has yet to see it.
+            if self.fates.end(header) | self.judge.keeps_tombstone(header.base_offset()) {
+                output.extend_from_slice(batch.as_bytes());
+            }
+            return Ok(());
+        }
+        self.fates.meet(header);
+        let is_aborted = self.fates.is_aborted(header);
+        let keeps = |record: &Record<'_>| !is_aborted && self.judge.keeps(record);
         let kept = batch.retain(&mut self.decompressor, keeps, output)?;
         if kept == 0 && !self.last_batches.contains(&batch.header().base_offset()) {
             output.truncate(length);

@@ -13,6 +13,7 @@ mod cache;
 mod epochs;
 mod producers;
 mod state;
+mod transactions;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -24,9 +25,11 @@ use cache::Cache;
 use corewood_wire::batch::ValidBatch;
 use corewood_wire::{Offset, ProducerId, Timestamp};
 pub(crate) use epochs::Epochs;
-pub use producers::Appended;
+pub use producers::{Appended, ProducerStatus};
 pub(crate) use producers::{Novelty, Producer, Producers};
 pub(crate) use state::{Last, LogState};
+pub use transactions::Ended;
+pub(crate) use transactions::{Delta, Transactions};
 
 use crate::buffer::Arena;
 use crate::index::IndexEntry;
@@ -79,6 +82,7 @@ struct Changes {
 #[derive(Debug)]
 pub(crate) struct Flush {
     pub update: Update,
+    pub transactions: Option<Delta>,
     /// Of the batches that the last checkpoint did not have.
     pub first_offset: Offset,
     /// The new entries of all the updated segments.
@@ -168,13 +172,11 @@ impl Log {
                 || last.end_offset <= self.state.start_offset
         });
         batch.stamp(self.state.end_offset(), rules.leader_epoch);
-        let index_entry = self.state.push(batch.header(), roll, now);
+        let index_entry = self.state.push(batch.header(), batch.body(), roll, now);
         let changes = self.head().changes.as_mut();
         let changes = changes.expect("a log is made dirty before it is appended to");
         changes.index_entries.extend(index_entry);
-        changes
-            .producers
-            .extend(producers::idempotent(batch.header()));
+        changes.producers.extend(producers::named(batch.header()));
         self.record(id).expect("the batch is in a segment")
     }
 
@@ -238,6 +240,7 @@ impl Log {
         let segments = self.state.segments_from(changes.first_segment);
         Some(Flush {
             update: self.state.update(segments, changes.producers),
+            transactions: self.state.transactions_since(changes.first_offset),
             first_offset: changes.first_offset,
             index_entries: changes.index_entries,
         })

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use corewood_wire::batch::BatchHeader;
-use corewood_wire::{Offset, ProducerEpoch, ProducerId, Sequence, Timestamp};
+use corewood_wire::{Offset, ProducerEpoch, ProducerId, ProducerIdentity, Sequence, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::error::ProducerError;
@@ -47,9 +47,25 @@ pub(crate) enum Novelty {
 #[derive(Debug, Default)]
 pub(crate) struct Producers(BTreeMap<ProducerId, Producer>);
 
-/// The producer of a batch, if it is an idempotent one.
-pub(super) fn idempotent(header: &BatchHeader) -> Option<ProducerId> {
+/// What a log knows of one producer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ProducerStatus {
+    pub producer: ProducerIdentity,
+    pub last_sequence: Sequence,
+    /// By the server's clock.
+    pub wrote_at: Timestamp,
+    /// Where its open transaction began.
+    pub open_since: Option<Offset>,
+}
+
+/// The producer that a batch names, if any.
+pub(super) fn named(header: &BatchHeader) -> Option<ProducerId> {
     Some(header.producer_id()).filter(|id| *id > ProducerId::NONE)
+}
+
+/// What the server writes in a producer's name, such as a marker, has no sequence.
+fn idempotent(header: &BatchHeader) -> Option<ProducerId> {
+    named(header).filter(|_| header.base_sequence() > Sequence::NONE)
 }
 
 impl Producers {
@@ -103,7 +119,7 @@ impl Producers {
     /// Remembers a batch that has been given its offset.
     pub(crate) fn observe(&mut self, header: &BatchHeader, now: Timestamp) {
         let Some(id) = idempotent(header) else {
-            return;
+            return self.fence(header.producer(), now);
         };
         let epoch = header.producer_epoch();
         let producer = self.0.entry(id).or_insert_with(|| Producer {
@@ -125,6 +141,23 @@ impl Producers {
                 max_timestamp: header.max_timestamp(),
             },
         });
+    }
+
+    /// A marker in a later epoch ends the earlier ones.
+    fn fence(&mut self, ProducerIdentity { id, epoch }: ProducerIdentity, now: Timestamp) {
+        if let Some(producer) = self.0.get_mut(&id).filter(|it| it.epoch < epoch) {
+            (producer.epoch, producer.wrote_at) = (epoch, now);
+            producer.batches.clear();
+        }
+    }
+
+    pub(crate) fn statuses(&self) -> impl Iterator<Item = ProducerStatus> {
+        self.0.iter().map(|(&id, it)| ProducerStatus {
+            producer: ProducerIdentity::new(id, it.epoch),
+            last_sequence: it.batches.last().map_or(Sequence::NONE, |batch| batch.last),
+            wrote_at: it.wrote_at,
+            open_since: None,
+        })
     }
 
     /// Forgets those that last wrote `before` the given time.

@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use corewood_wire::batch::BatchHeader;
+use corewood_wire::batch::{BatchHeader, Decision};
 use corewood_wire::{Offset, ProducerId, Timestamp};
 
-use super::{Epochs, Producers};
+use super::{Delta, Ended, Epochs, Producers, Transactions};
 use crate::compaction::Cleaned;
 use crate::error::Damage;
 use crate::index::IndexEntry;
@@ -26,6 +26,8 @@ pub(crate) struct LogState {
     pub cleaned: Cleaned,
     pub epochs: Epochs,
     pub producers: Producers,
+    /// Absent until the log has its first.
+    pub transactions: Option<Box<Transactions>>,
     /// Set if the log is offline.
     pub damage: Option<Arc<Damage>>,
     /// Whether other nodes have, or have had, replicas of it.
@@ -50,6 +52,7 @@ impl LogState {
             cleaned: Cleaned::default(),
             epochs: Epochs::default(),
             producers: Producers::default(),
+            transactions: None,
             damage: None,
             is_shared: false,
         }
@@ -76,6 +79,7 @@ impl LogState {
         offsets.into_iter().all(is_possible)
             && self.segments.iter().all(Segment::is_possible)
             && self.segments.is_sorted_by(in_order)
+            && self.transactions.iter().all(|it| it.is_possible())
             // One that was taken on trust may be empty until it has been mended.
             && (self.damage.is_some() || !self.live_segments().iter().any(Segment::is_empty))
     }
@@ -94,6 +98,7 @@ impl LogState {
     pub(crate) fn push(
         &mut self,
         header: &BatchHeader,
+        body: &[u8],
         roll: bool,
         now: Timestamp,
     ) -> Option<IndexEntry> {
@@ -101,6 +106,10 @@ impl LogState {
         self.epochs
             .observe(header.leader_epoch(), header.base_offset());
         self.producers.observe(header, now);
+        if header.is_transactional() {
+            let transactions = self.transactions.get_or_insert_default();
+            transactions.observe(header, Decision::of(header, body));
+        }
         if roll {
             self.roll(header.base_offset(), now);
         }
@@ -136,12 +145,50 @@ impl LogState {
     }
 
     /// The lowest end that a truncation may leave. A lower one could fall in a gap, or take back a
-    /// record for whose sake compaction has removed another.
+    /// record for whose sake compaction has removed another, or a commit that has been forgotten.
     pub(crate) fn truncation_floor(&self) -> Offset {
-        match self.cleaned.learned_end {
+        let floor = match self.cleaned.learned_end {
             learned if learned > self.start_offset => learned + 1,
             _ => self.start_offset,
+        };
+        let committed = self.transactions.as_ref().map(|it| it.final_end());
+        floor.max(committed.unwrap_or_default())
+    }
+
+    /// Where reading stops for those who want only what transactions have committed.
+    pub(crate) fn stable_end(&self, high_watermark: Offset) -> Offset {
+        let transactions = self.transactions.as_ref();
+        let stable = transactions.map_or(high_watermark, |it| it.stable_end(high_watermark));
+        stable.max(self.start_offset.min(high_watermark))
+    }
+
+    /// The aborted transactions that reach into `offsets`.
+    pub(crate) fn aborted(&self, offsets: Range<Offset>) -> Vec<Ended> {
+        let transactions = self.transactions.iter();
+        let aborted = transactions.flat_map(|it| it.aborted(offsets.start, offsets.end));
+        aborted.copied().collect()
+    }
+
+    pub(crate) fn aborted_count(&self) -> usize {
+        self.transactions
+            .as_ref()
+            .map_or(0, |it| it.aborted_count())
+    }
+
+    /// No aborted record is left before this.
+    pub(crate) fn purged_end(&self) -> Offset {
+        self.start_offset.max(self.cleaned.end)
+    }
+
+    fn forget_purged_transactions(&mut self) {
+        let purged_end = self.purged_end();
+        if let Some(transactions) = &mut self.transactions {
+            transactions.forget_aborted_before(purged_end);
         }
+    }
+
+    pub(crate) fn transactions_since(&self, from: Offset) -> Option<Delta> {
+        self.transactions.as_ref().map(|it| it.delta(from))
     }
 
     /// Ends the log with what is `kept` of one segment, and gives the segments that are gone.
@@ -156,6 +203,9 @@ impl LogState {
         }
         self.epochs.truncate(kept.end_offset);
         self.producers.truncate(kept.end_offset);
+        if let Some(transactions) = &mut self.transactions {
+            transactions.truncate(kept.end_offset);
+        }
         removed
     }
 
@@ -185,6 +235,7 @@ impl LogState {
         self.start_offset = self.start_offset.max(start);
         self.epochs.trim(self.start_offset);
         self.cleaned.forget_tombstones_before(self.start_offset);
+        self.forget_purged_transactions();
     }
 
     pub(crate) fn rewrite(&mut self, rewrite: Rewrite) {
@@ -193,6 +244,7 @@ impl LogState {
         let replaced = index_of(start)..index_of(end.max(start));
         self.segments.splice(replaced, rewrite.segment);
         self.cleaned = rewrite.cleaned;
+        self.forget_purged_transactions();
     }
 
     /// What the manifest needs to hear if these `segments` and `producers` have changed.

@@ -9,8 +9,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use corewood_wire::batch::placeholder;
+use corewood_wire::batch::{BatchHeader, Decision, HEADER_BYTES, placeholder};
 use corewood_wire::{LeaderEpoch, Offset, Timestamp};
+use zerocopy::IntoBytes;
 
 use super::survey::{Expected, is_segment};
 use super::{Flaw, Harm, OfflineError, SegmentFile, Step, data_directory, survey};
@@ -23,7 +24,7 @@ use crate::manifest::{Change, Rewrite};
 use crate::quarantine::Exhibit;
 use crate::recovery::{self, Finding, LostJournal, RunPlan, Shard};
 use crate::scan::{SCAN_BYTES, Source};
-use crate::{Position, index};
+use crate::{Ended, LogId, Position, index};
 
 /// What a repair has done.
 #[derive(Debug)]
@@ -113,6 +114,7 @@ pub async fn repair(
                 continue;
             }
         }
+        mender.catch_up(vouched.id, &log.segments).await?;
         for file in &log.segments {
             mender.mend(file).await?;
         }
@@ -143,6 +145,30 @@ impl<R: FnMut(Mended)> Mender<'_, R> {
             }
         }
         Ok(None)
+    }
+
+    /// Finds the transactions in the batches that recovery had to take on trust.
+    async fn catch_up(&mut self, log: LogId, files: &[SegmentFile]) -> Result<(), DiskError> {
+        let state = self.shard.logs.get_mut(&log);
+        let Some(transactions) = state.and_then(|it| it.transactions.as_mut()) else {
+            return Ok(());
+        };
+        let Some(from) = transactions.unread_from.take() else {
+            return Ok(());
+        };
+        for file in files.iter().filter(|file| file.until > from) {
+            let mut walker = file.walk(self.disk).await?;
+            while let Some(step) = walker.next().await? {
+                if let Step::Batch { header, bytes, .. } = step
+                    && header.base_offset() >= from
+                {
+                    transactions.observe(&header, Decision::of(&header, &bytes[HEADER_BYTES..]));
+                }
+            }
+        }
+        let delta = transactions.delta(from);
+        let change = [Change::Transactions { log, delta }];
+        self.shard.manifest.append(self.disk, &change).await
     }
 
     async fn mend(&mut self, file: &SegmentFile) -> Result<(), OpenError> {
@@ -177,7 +203,8 @@ impl<R: FnMut(Mended)> Mender<'_, R> {
             match step {
                 Step::Batch { bytes, .. } => draft.push(&bytes).await?,
                 Step::Flaw(flaw) => {
-                    draft.push(&stand_in(&flaw.lost, expected)).await?;
+                    let aborted = self.shard.logs[&log].aborted(flaw.lost.clone());
+                    draft.push(&filling(&flaw.lost, &aborted, expected)).await?;
                     let kept = self.quarantine(file, &flaw).await?;
                     (self.report)(Mended::Segment(flaw, kept));
                 }
@@ -218,6 +245,28 @@ impl<R: FnMut(Mended)> Mender<'_, R> {
     }
 }
 
+/// What takes the place of the `lost` offsets. The markers of `aborted` transactions are made anew,
+/// because a consumer skips a producer's records until it meets one.
+fn filling(lost: &Range<Offset>, aborted: &[Ended], expected: &Expected) -> Vec<u8> {
+    let (mut batches, mut next) = (Vec::new(), lost.start);
+    for ended in aborted.iter().filter(|it| lost.contains(&it.marker)) {
+        batches.extend(stand_in(&(next..ended.marker), expected));
+        let marker = Decision::Abort.marker(ended.producer, LeaderEpoch::NONE, Timestamp::NONE);
+        let mut header = *BatchHeader::parse(&marker).expect("it was just made");
+        header.stamp(ended.marker, epoch_at(ended.marker, expected));
+        batches.extend([header.as_bytes(), &marker[HEADER_BYTES..]].concat());
+        next = ended.marker + 1;
+    }
+    batches.extend(stand_in(&(next..lost.end), expected));
+    batches
+}
+
+fn epoch_at(offset: Offset, expected: &Expected) -> LeaderEpoch {
+    let epochs = &expected.epochs;
+    let epoch = epochs.at(offset).or(epochs.at(expected.start));
+    epoch.unwrap_or(LeaderEpoch(0))
+}
+
 /// An empty batch that ends where `lost` does, and spans as much of it as one batch can.
 fn stand_in(lost: &Range<Offset>, expected: &Expected) -> Vec<u8> {
     if lost.is_empty() {
@@ -225,7 +274,5 @@ fn stand_in(lost: &Range<Offset>, expected: &Expected) -> Vec<u8> {
     }
     let span = i32::try_from(lost.end - lost.start).unwrap_or(i32::MAX);
     let start = lost.end + -i64::from(span);
-    let epochs = &expected.epochs;
-    let epoch = epochs.at(start).or(epochs.at(expected.start));
-    placeholder(start, span, epoch.unwrap_or(LeaderEpoch(0))).into()
+    placeholder(start, span, epoch_at(start, expected)).into()
 }

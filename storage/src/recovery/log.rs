@@ -130,6 +130,9 @@ impl LogRecovery<'_> {
     /// The next start will not have the journal's word on what the files should hold, so the
     /// manifest has to remember that, and that they do not.
     fn offline_for_good(&mut self, damage: Damage, entries: &[Entry]) -> Finding {
+        let known_end = self.state.end_offset();
+        let transactions = self.state.transactions.get_or_insert_default();
+        transactions.unread_from.get_or_insert(known_end);
         for entry in entries {
             self.state.take_on_trust(&entry.record, self.now);
         }
@@ -303,7 +306,8 @@ impl LogRecovery<'_> {
                 .damage(position, Fault::Offset { expected, found })
                 .into());
         }
-        Ok(self.state.push(header, continued.is_none(), self.now))
+        let body = &batch[HEADER_BYTES..];
+        Ok(self.state.push(header, body, continued.is_none(), self.now))
     }
 
     /// Cuts the replayed segments to length and indexes them. Cutting rewrites a last block, which

@@ -3,8 +3,9 @@
 //! Large batches never were in the journal, and small ones may have been written behind it, so the
 //! segments often hold acknowledged batches that nothing vouches for any more.
 
+use bytes::Bytes;
 use corewood_wire::Offset;
-use corewood_wire::batch::BatchHeader;
+use corewood_wire::batch::{BatchHeader, HEADER_BYTES};
 
 use super::log::LogRecovery;
 use crate::disk::Access;
@@ -58,38 +59,38 @@ impl LogRecovery<'_> {
         let (mut position, mut offset, mut pending) = (start, self.state.end_offset(), Vec::new());
         let before = offset;
         loop {
-            let header = match self.batch_at(&mut window, position, length, offset).await {
-                Ok(Some(header)) => header,
+            let (header, body) = match self.batch_at(&mut window, position, length, offset).await {
+                Ok(Some(batch)) => batch,
                 Ok(None) | Err(ScanError::Damaged(_)) => {
                     return Ok(self.state.end_offset() > before);
                 }
                 Err(ScanError::Disk(error)) => return Err(error),
             };
-            pending.push((header, position == Position::START));
+            pending.push((header, body, position == Position::START));
             (position, offset) = (position + header.size(), header.end_offset());
             // The rest of a log's last block may be left from appends that a crash took back. Only
             // a batch beyond it, or the sealing of the file, shows that it has been written since.
             if position > start.block_ceiling() || position == length {
-                for (header, roll) in pending.drain(..) {
-                    self.state.push(&header, roll, self.now);
+                for (header, body, roll) in pending.drain(..) {
+                    self.state.push(&header, &body, roll, self.now);
                 }
             }
         }
     }
 
-    /// The header of the batch at `position`, if that is intact and can come at `offset`.
+    /// The header and the body of the batch at `position`, if that is intact and can come at `offset`.
     async fn batch_at(
         &self,
         window: &mut Window,
         position: Position,
         length: Position,
         offset: Offset,
-    ) -> Result<Option<BatchHeader>, ScanError> {
+    ) -> Result<Option<(BatchHeader, Bytes)>, ScanError> {
         let header = window.header(position, length).await?;
         if header.base_offset() != offset || header.leader_epoch() < self.state.epochs.last() {
             return Ok(None);
         }
-        window.batch(position, &header).await?;
-        Ok(Some(header))
+        let batch = window.batch(position, &header).await?;
+        Ok(Some((header, batch.slice(HEADER_BYTES..))))
     }
 }

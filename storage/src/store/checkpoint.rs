@@ -70,6 +70,10 @@ pub(super) fn tick(shared: &Rc<Shared>, now: Timestamp) {
     if state.memory.is_empty() {
         state.memory.arena.shrink();
     }
+    if state.aborted >= shared.config.aborted_max / 2 {
+        let logs = state.logs.values();
+        state.aborted = logs.map(|slot| slot.log.state.aborted_count()).sum();
+    }
     let crowded = state.producers >= shared.config.producers_max / 2;
     if tick.is_multiple_of(EXPIRY_EVERY_TICKS) && state.producers > 0 {
         let idle = [PRODUCER_IDLE_MS_MAX, PRODUCER_IDLE_MS_MIN][usize::from(crowded)];
@@ -145,9 +149,11 @@ pub(super) async fn take(shared: &Rc<Shared>) -> Result<(), DiskError> {
 
     let mut ends = Vec::with_capacity(flushes.len());
     let mut changes = Vec::from_iter(expiry.map(|before| Change::ExpireProducers { before }));
-    for (log, Flush { update, .. }) in flushes {
+    for (log, flush) in flushes {
+        let (update, delta) = (flush.update, flush.transactions);
         ends.extend(update.segments.last().map(|segment| (log, *segment)));
         changes.push(Change::Update { log, update });
+        changes.extend(delta.map(|delta| Change::Transactions { log, delta }));
     }
     changes.push(Change::Checkpoint { journal_start });
     shared.record(&changes).await?;

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use corewood_wire::batch::ValidBatch;
+use corewood_wire::batch::{Decision, ValidBatch};
 use tokio::task::{spawn_local, yield_now};
 use zerocopy::IntoBytes;
 
@@ -206,6 +206,15 @@ fn judge(shared: &Shared, state: &mut State, request: &Request) -> Result<Verdic
     if novelty == Novelty::NewProducer && state.producers >= limit && !is_copy {
         return Err(ProducerError::TooMany { limit }.into());
     }
+    let (limit, transactions) = (shared.config.aborted_max, &slot.log.state.transactions);
+    if state.aborted >= limit
+        && !is_copy
+        && transactions
+            .as_ref()
+            .is_some_and(|it| it.is_opened_by(header))
+    {
+        return Err(ProducerError::TooManyAborted { limit }.into());
+    }
     if slot.log.needs_partial_block() && request.partial_block.is_none() {
         return Ok(Verdict::Park);
     }
@@ -218,6 +227,8 @@ fn judge(shared: &Shared, state: &mut State, request: &Request) -> Result<Verdic
         return Err(LogError::DiskFull);
     }
     state.producers += usize::from(novelty == Novelty::NewProducer);
+    let decision = Decision::of(header, request.batch.body());
+    state.aborted += usize::from(decision == Some(Decision::Abort));
     Ok(Verdict::Place)
 }
 

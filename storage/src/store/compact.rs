@@ -10,7 +10,7 @@ use corewood_wire::batch::{Batch, BatchError};
 use corewood_wire::{Offset, Timestamp};
 
 use super::{OPENINGS_IN_FLIGHT, Shared, Store, trim};
-use crate::compaction::{Cleaned, Pass, Sieve};
+use crate::compaction::{Cleaned, Fates, Pass, Sieve};
 use crate::disk::{Access, IfMissing};
 use crate::draft::Draft;
 use crate::error::LogError;
@@ -73,11 +73,17 @@ impl<'a, P: AsyncFnMut()> Compactor<'a, P> {
         let state = shared.state.borrow();
         let log = state.usable_log(id).ok()?;
         let (start, cleaned) = (log.state.start_offset, &log.state.cleaned);
+        // Only a record that has been committed may replace another.
+        let policy = Compaction {
+            final_end: log.state.stable_end(policy.final_end),
+            ..*policy
+        };
         let pass = policy.plan(log.vouched_segments(), start, cleaned, now)?;
         let expired = cleaned.tombstones_expired_before(policy.tombstone_age, now);
         let expired = expired.unwrap_or_default();
         let last_batches = log.state.producers.last_batches().collect();
-        let sieve = Sieve::new(&pass, start, expired, last_batches, &shared.config);
+        let fates = Fates::new(&log.state.aborted(start..pass.until));
+        let sieve = Sieve::new(&pass, start, expired, last_batches, fates, &shared.config);
         let compactor = Self {
             sieve: Some(Box::new(sieve)),
             generation: log.state.generation,

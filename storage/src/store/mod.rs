@@ -26,6 +26,7 @@ mod replica;
 mod scrub;
 mod space;
 mod state;
+mod transactions;
 mod trim;
 mod truncate;
 mod wake;
@@ -42,6 +43,7 @@ pub use replica::Ends;
 use state::{Answers, Request, State};
 use tokio::sync::{Mutex, MutexGuard, Notify, Semaphore};
 use tokio::task::spawn_local;
+pub use transactions::Isolation;
 
 use crate::disk::{Access, Disk, File, IfMissing};
 use crate::error::{Damage, DiskError, Fault, LogError, ScanError};

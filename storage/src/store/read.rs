@@ -11,7 +11,7 @@ use crate::error::{LogError, ScanError};
 use crate::log::Log;
 use crate::scan::Window;
 use crate::segment::Segment;
-use crate::{LogId, Position, ReadLimit};
+use crate::{Ended, LogId, Position, ReadLimit};
 
 const ATTEMPTS_MAX: usize = 3;
 
@@ -56,6 +56,20 @@ pub struct Read {
     /// Where the next read starts.
     pub next_offset: Offset,
     pub bounds: Bounds,
+    /// See [`Store::stable_end`]. Only [`Store::read_isolated`] looks for one before the end.
+    pub stable_end: Offset,
+    /// For a reader of committed records, the transactions in `batches` that it has to skip.
+    pub aborted: Option<Vec<Ended>>,
+}
+
+impl Read {
+    /// How far this reader could have read, but for its limit.
+    pub fn readable_end(&self) -> Offset {
+        match self.aborted {
+            Some(_) => self.stable_end,
+            None => self.bounds.end,
+        }
+    }
 }
 
 fn bounds(log: &Log) -> Bounds {
@@ -66,7 +80,7 @@ fn bounds(log: &Log) -> Bounds {
 }
 
 /// Makes `attempt` again if its segment was swept or rewritten before it could be opened.
-async fn despite_cleaning<T, F>(attempt: impl Fn() -> F) -> Result<T, LogError>
+pub(super) async fn despite_cleaning<T, F>(attempt: impl Fn() -> F) -> Result<T, LogError>
 where
     F: Future<Output = Result<T, LogError>>,
 {
@@ -184,6 +198,8 @@ impl Store {
             batches,
             next_offset,
             bounds: Bounds { start, end },
+            stable_end: end,
+            aborted: None,
         })
     }
 

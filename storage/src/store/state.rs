@@ -119,6 +119,8 @@ pub(super) struct State {
     pub dirty: Vec<LogId>,
     /// The producers that all logs together remember.
     pub producers: usize,
+    /// No fewer than the aborted transactions that they remember. Near its limit it is counted afresh.
+    pub aborted: usize,
     /// The first request in the queue is waiting for memory or journal space.
     pub stalled: bool,
     /// No more appends are taken.
@@ -180,6 +182,7 @@ impl State {
         config: &StoreConfig,
     ) -> Self {
         let producers = logs.values().map(|log| log.producers.len()).sum();
+        let aborted = logs.values().map(LogState::aborted_count).sum();
         let slots = logs.into_iter().map(|(id, log)| (id, Slot::new(log)));
         Self {
             logs: slots.collect(),
@@ -192,6 +195,7 @@ impl State {
             schedule: Schedule::default(),
             dirty: Vec::new(),
             producers,
+            aborted,
             stalled: false,
             closed: false,
             failure: None,

@@ -11,5 +11,6 @@ mod repair;
 mod replicas;
 mod rig;
 mod simulation;
+mod transactions;
 mod trimming;
 mod truncation;

@@ -52,6 +52,7 @@ pub fn config() -> StoreConfig {
         disk_reserve_bytes: 1 << 20,
         descriptors: 8,
         producers_max: 100,
+        aborted_max: 100,
         compaction_bytes: 1 << 10,
         decompressed_bytes_max: 1 << 20,
     }

@@ -17,6 +17,7 @@ mod server;
 mod session;
 mod setup;
 pub mod stuck;
+mod transactor;
 mod wait;
 
 pub use broker::Broker;
@@ -25,6 +26,7 @@ pub use group::Member;
 pub use server::{Exit, Server, Stop};
 pub use session::{Session, only, unique_name};
 pub use setup::{Setup, cpus};
+pub use transactor::{Epochs, Transactor};
 pub use wait::{DEADLINE, eventually};
 
 pub const KIB: usize = 1 << 10;

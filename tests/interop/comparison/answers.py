@@ -28,7 +28,10 @@ _PLAIN_IDS = {
 }
 
 # Only whether there is a value counts.
-_MEASURES = {"finalized_features_epoch", "log_append_time_ms", "total_bytes", "usable_bytes"}
+_MEASURES = {
+    *("finalized_features_epoch", "log_append_time_ms", "total_bytes", "usable_bytes"),
+    *("transaction_start_time_ms", "last_timestamp"),
+}
 
 # Each broker has its own words.
 _PROSE = {"batch_index_error_message", "documentation", "error_message"}
@@ -37,6 +40,7 @@ _PROSE = {"batch_index_error_message", "documentation", "error_message"}
 _KEYS = (
     *("name", "topic", "topic_id", "resource_type", "resource_name", "group_id", "key", "api_key"),
     *("partition", "partition_index", "index", "member_id", "batch_index"),
+    *("transactional_id", "producer_id"),
 )
 _ORDERED = {"synonyms"}
 
@@ -95,6 +99,10 @@ class Normalizer:
         fields["checksum"] = "right" if batch == batch.sealed() else "wrong"
         if batch.attributes & 0b1000:
             fields["max_timestamp"] = "the broker's time"
+        if batch.attributes & 0b10_0000:
+            fields["first_timestamp"] = fields["max_timestamp"] = "the broker's time"
+            # The coordinator's epoch comes before the count of headers.
+            fields["payload"] = batch.payload[:-5]
         return fields
 
 

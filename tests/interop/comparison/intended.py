@@ -7,10 +7,10 @@ OFFSET_OUT_OF_RANGE = 1
 INVALID_TOPIC = 17
 INVALID_CONFIG = 40
 INVALID_REQUEST = 42
-INVALID_TXN_STATE = 48
 FETCH_SESSION_ID_NOT_FOUND = 70
 UNSUPPORTED_COMPRESSION_TYPE = 76
 INVALID_RECORD = 87
+PRODUCER_FENCED = 90
 
 
 @dataclass(frozen=True)
@@ -79,28 +79,28 @@ INTENDED = [
             r"api_keys\[\d+\]": "absent",
             r"api_keys\[\d+\].max_version": ...,
             r"(supported|finalized)_features\[.*\]": "absent",
-            "finalized_features_epoch": -1,
         },
     ),
+    Intended(
+        "APIs and features",
+        "ApiVersions",
+        ["versions"],
+        {r"supported_features\[(group|transaction).version\](.min_version)?": ...},
+    ),
+    Intended(
+        "A commit after an abort", "EndTxn", ["abort taken back"], {"error_code": PRODUCER_FENCED}
+    ),
+    Intended("A commit by hand", "WriteTxnMarkers", ["commit"], {"error_code": INVALID_REQUEST}),
+    Intended(
+        "A partition's producers", "DescribeProducers", ["producers"], {"coordinator_epoch": -1}
+    ),
+    Intended(
+        "A group of the consumer protocol",
+        "ConsumerGroupHeartbeat ConsumerGroupDescribe",
+        ["reconciling"],
+        {r"members\[member 1\]\.assignment\..*\.partitions": [0]},
+    ),
     Intended("APIs and features", "ApiVersions", ["versions"], {r"api_keys\[11000\]": ...}),
-    Intended(
-        "Transactions",
-        "FindCoordinator",
-        ["transaction"],
-        {"error_code": INVALID_REQUEST, "node_id|port": -1, "host": ""},
-    ),
-    Intended(
-        "Transactions",
-        "InitProducerId",
-        ["transaction without a timeout"],
-        {"error_code": INVALID_REQUEST},
-    ),
-    Intended(
-        "Transactions",
-        "Produce",
-        ["transactional batch without an id"],
-        {"error_code": INVALID_TXN_STATE},
-    ),
     Intended(
         "Malformed records",
         "Produce",

@@ -35,9 +35,9 @@ def warm_up(broker):
             wire.call(broker, "FindCoordinator", 0, key="any"),
             wire.call(broker, "OffsetFetch", 2, group_id="any"),
             wire.call(broker, "InitProducerId", 0, transactional_id=None),
+            wire.call(broker, "FindCoordinator", 1, key="any", key_type=TRANSACTION),
+            wire.call(broker, "ListTransactions", 0),
         ]
-        if broker.program != COREWOOD:
-            answers.append(wire.call(broker, "FindCoordinator", 1, key="any", key_type=TRANSACTION))
         return not any(answer["error_code"] for answer in answers)
 
     wait_until(is_ready, "the coordinators", 60)

@@ -16,12 +16,14 @@ from contextlib import ExitStack
 
 from faults import network
 from faults.history import Ack, History, Placed
+from faults.relay import Relayed
 from harness.clients import java
 from harness.paths import CACHE, INTEROP
 from harness.topic import Topic
 
 # It would warn of every retry.
 JAVA = tuple(word.replace("LogLevel=warn", "LogLevel=error") for word in java("Steady"))
+RELAY = (*JAVA[:-1], "Relay")
 LIBRDKAFKA = (
     f"{CACHE}/confluent-kafka-2.14/bin/python",
     "-u",
@@ -35,15 +37,23 @@ class Clients(ExitStack):
         super().__init__()
         self._topic = topic
         self._history = History()
+        self._relayed = Relayed()
+        self._relay: subprocess.Popen[bytes] | None = None
         self._outputs: list[Output] = []
         self._writers: list[subprocess.Popen[bytes]] = []
 
     def write(self, program: Sequence[str], per_second: int) -> None:
-        self._writers.append(self._start(program, self._topic.partitions, per_second))
+        self._writers.append(self._start(program, self._topic, self._topic.partitions, per_second))
 
-    def read(self) -> None:
+    def relay(self, sink: Topic) -> None:
+        """Starts the job that copies the topic to `sink`, having killed the last one."""
+        if self._relay:
+            self._relay.kill()
+        self._relay = self._start(RELAY, self._topic, sink.name)
+
+    def read(self, topic: Topic) -> None:
         # The consumer of librdkafka 2.14 can deadlock on its own locks as brokers come and go.
-        self._start(JAVA)
+        self._start(JAVA, topic)
 
     def finish_writing(self) -> None:
         """The writers first wait for the fate of all that they have sent."""
@@ -62,13 +72,25 @@ class Clients(ExitStack):
                         self._history.acks.append(Ack(Placed(key, partition, offset), sent, acked))
                     case ["read", key, partition_text, offset_text]:
                         self._history.reads.add(Placed(key, int(partition_text), int(offset_text)))
+                    case ["copy", key, partition_text, offset_text, name]:
+                        copy = Placed(key, int(partition_text), int(offset_text))
+                        self._relayed.copies[copy] = name
+                    case ["committing" | "committed" | "aborted" as word, name]:
+                        self._relayed.told[name] = word
                     case _:
                         self._history.failures.append(line)
         return self._history
 
-    def _start(self, program: Sequence[str], *arguments: int) -> subprocess.Popen[bytes]:
+    def relayed(self) -> Relayed:
+        """What the job and its reader have printed so far."""
+        self.history()
+        return self._relayed
+
+    def _start(
+        self, program: Sequence[str], topic: Topic, *arguments: object
+    ) -> subprocess.Popen[bytes]:
         brokers = ",".join(node.address for node in self._topic.broker.nodes)
-        command = [*network.CLIENTS.wrapper, *program, brokers, self._topic.name]
+        command = [*network.CLIENTS.wrapper, *program, brokers, topic.name]
         file = self.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
         self._outputs.append(Output(file.name))
         process = subprocess.Popen(

@@ -2,13 +2,14 @@
 
 import json
 import subprocess
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from faults import clients, network
+from faults import clients, network, relay
 from faults.clients import Clients
 from faults.history import Disk, History, Placed, anomalies
 from faults.nemesis import Nemesis
@@ -35,12 +36,17 @@ def weather(
         with Clients(topic) as busy:
             busy.write(clients.JAVA, RECORDS_PER_SECOND)
             busy.write(clients.LIBRDKAFKA, RECORDS_PER_SECOND)
-            busy.read()
+            busy.read(topic)
+            sink = Topic(broker, PARTITIONS).create()
+            busy.relay(sink)
+            busy.read(sink)
+            nemesis.faults["kill-client"] = lambda _: busy.relay(sink)
 
             def writers_read() -> set[str]:
                 return {record.key.rpartition("-")[0] for record in busy.history().reads}
 
             wait_until(lambda: len(writers_read()) == 2, "the clients to begin", CATCH_UP_SECONDS)
+            wait_until(lambda: bool(busy.relayed().copies), "a copy", CATCH_UP_SECONDS)
             storm(nemesis, broker)
             nemesis.await_health()
             busy.finish_writing()
@@ -52,10 +58,21 @@ def weather(
                     "the reader",
                     CATCH_UP_SECONDS,
                 )
-            history = busy.history()
+                wait_until(
+                    lambda: {it.key for it in busy.history().reads} <= busy.relayed().keys(),
+                    "the relay",
+                    CATCH_UP_SECONDS,
+                )
+            history, relayed = busy.history(), busy.relayed()
         nemesis.await_health()
         broker.kill()
-        return history, anomalies(history, [_disk(cwctl, node, topic) for node in broker.nodes])
+        disks = [_disk(cwctl, node, topic) for node in broker.nodes]
+        found = anomalies(history, disks)
+        for kind, case in relay.anomalies(relayed, {it.key for it in disks[0].records}):
+            found.setdefault(kind, []).append(str(case))
+        told = Counter(relayed.told.values())
+        print(f"{told['committed']} transactions committed, {told['aborted']} aborted")
+        return history, found
 
 
 def _disk(cwctl: Path, node: Node, topic: Topic) -> Disk:

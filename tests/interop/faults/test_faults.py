@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from faults import broken
+from faults import broken, relay
 from faults.history import Ack, Disk, History, Placed, anomalies
 from harness.paths import INTEROP, ROOT
 
@@ -12,7 +12,7 @@ A, B, C = (Placed(f"writer-{number}", 0, number) for number in range(3))
 BATCHES = [(0, 0, 2, 1, 99)]
 
 
-@pytest.mark.parametrize("command", ["--seed 1 storm --faults 10", "rolling"])
+@pytest.mark.parametrize("command", ["--seed 1 storm --faults 11", "rolling"])
 def test_three_nodes_come_through(command):
     done = subprocess.run(
         [INTEROP / "faults" / "run", *command.split()],
@@ -48,6 +48,29 @@ def test_the_checker_names_each_anomaly(acked, read, stored, other_batches, expe
     found = anomalies(history, [Disk(stored, BATCHES), Disk(stored, other_batches)])
 
     assert found.keys() == expected
+
+
+@pytest.mark.parametrize(
+    ("told", "copies", "expected"),
+    [
+        ({"x/2": "committed", "y/2": "aborted"}, {A: "x/2", B: "x/2"}, set()),
+        ({"x/2": "committing"}, {A: "x/2", B: "x/2"}, set()),
+        ({"x/2": "aborted"}, {A: "x/2", B: "x/2"}, {"aborted reads"}),
+        ({}, {A: "x/2", B: "x/2"}, {"aborted reads"}),
+        ({"x/2": "committed"}, {A: "x/2"}, {"torn transactions", "not relayed"}),
+        ({"x/2": "committed", "y/1": "committed"}, {A: "x/2", B: "x/2"}, {"lost transactions"}),
+        ({"x/3": "committed"}, {A: "x/3", B: "x/3", C: "x/3"}, {"relayed from nothing"}),
+        (
+            {"x/2": "committed", "y/1": "committed"},
+            {A: "x/2", B: "x/2", A._replace(offset=9): "y/1"},
+            {"relayed twice"},
+        ),
+    ],
+)
+def test_the_checker_names_each_anomaly_of_transactions(told, copies, expected):
+    found = relay.anomalies(relay.Relayed(told, copies), {A.key, B.key})
+
+    assert {kind for kind, _ in found} == expected
 
 
 def test_the_broken_build_still_has_its_line_to_break():

@@ -159,13 +159,21 @@ APACHE_KAFKA = replace(
     DEFAULT_KAFKA,
     options=(
         "group.initial.rebalance.delay.ms=0",
+        "group.consumer.assignment.interval.ms=0",
+        "group.consumer.assignor.offload.enable=false",
+        *(f"group.consumer.{bound}heartbeat.interval.ms=500" for bound in ("", "min.")),
+        *(f"group.consumer.{bound}session.timeout.ms=15000" for bound in ("", "min.")),
         "log.cleaner.backoff.ms=500",
         "offsets.topic.num.partitions=1",
+        "transaction.state.log.num.partitions=1",
     ),
 )
 COREWOOD = replace(
     corewood(BINARIES / "corewood"),
-    options=("--cores", "0,1", "--io", "uring", "--initial-rebalance-delay", "0s"),
+    options=(
+        *("--cores", "0,1", "--io", "uring", "--initial-rebalance-delay", "0s"),
+        *("--consumer-heartbeat-interval", "500ms", "--consumer-session-timeout", "15s"),
+    ),
 )
 PROGRAMS = {
     "corewood": COREWOOD,

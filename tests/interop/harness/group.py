@@ -90,7 +90,7 @@ class Group(ExitStack):
         instance: str | None = None,
         cooperative: bool = False,
         commits: bool = True,
-        session_ms: int = LONG_SESSION_MS,
+        session_ms: int | None = LONG_SESSION_MS,
     ) -> Member:
         request: dict[str, object] = {
             "topic": self.topic.name,

@@ -94,7 +94,15 @@ def _definition(name: str) -> Any:
     (jar,) = (CACHE / "apache-kafka").glob("kafka-clients-*.jar")
     with zipfile.ZipFile(jar) as archive:
         text = archive.read(f"common/message/{name}.json").decode()
-    return json.loads(re.sub(r"(?m)^\s*//.*", "", text))
+    definition = json.loads(re.sub(r"(?m)^\s*//.*", "", text))
+    common = {each["name"]: each["fields"] for each in definition.get("commonStructs", [])}
+
+    def expand(fields: Any) -> None:
+        for field in fields:
+            expand(field.setdefault("fields", common.get(field["type"].removeprefix("[]"), [])))
+
+    expand(definition["fields"])
+    return definition
 
 
 def _includes(versions: str, version: int) -> bool:
@@ -175,7 +183,8 @@ def _decode_item(field: _Field, stream: io.BytesIO) -> Any:
     if field.kind in _FIXED:
         return _unpack(_FIXED[field.kind], stream)
     if field.members.names:
-        return field.members.decode(stream)
+        is_null = field.nullable and not field.is_array and _unpack("b", stream) < 0
+        return None if is_null else field.members.decode(stream)
     length = _read_length(field, "h" if field.kind == "string" else "i", stream)
     if length is None:
         return None

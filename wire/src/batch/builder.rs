@@ -10,6 +10,7 @@ use crate::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Sequence, Timestamp,
 #[derive(Debug, Clone, Default)]
 pub struct BatchBuilder {
     producer: Option<(ProducerId, ProducerEpoch, Sequence)>,
+    is_transactional: bool,
     compression: Compression,
     record_count: i32,
     /// The first record's timestamp and the latest one, once there is a record.
@@ -27,6 +28,12 @@ impl BatchBuilder {
     /// Makes the batch idempotent. `base` is the sequence of its first record.
     pub fn producer(&mut self, id: ProducerId, epoch: ProducerEpoch, base: Sequence) -> &mut Self {
         self.producer = Some((id, epoch, base));
+        self
+    }
+
+    /// Makes the batch a part of its producer's transaction.
+    pub fn transactional(&mut self) -> &mut Self {
+        self.is_transactional = true;
         self
     }
 
@@ -100,6 +107,9 @@ impl BatchBuilder {
         if let Some((id, epoch, sequence)) = &mut self.producer {
             header.set_producer(*id, *epoch, *sequence);
             *sequence = sequence.advance(count);
+        }
+        if self.is_transactional {
+            header.set_transactional();
         }
         front.copy_from_slice(header.as_bytes());
         batch.into()

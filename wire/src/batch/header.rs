@@ -23,7 +23,9 @@ use zerocopy::big_endian::{I16, I32, I64, U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::{BatchError, Compression, checksum};
-use crate::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Sequence, Timestamp};
+use crate::{
+    LeaderEpoch, Offset, ProducerEpoch, ProducerId, ProducerIdentity, Sequence, Timestamp,
+};
 
 /// The size of a [`BatchHeader`], and so of the smallest batch.
 pub const HEADER_BYTES: usize = 61;
@@ -196,6 +198,10 @@ impl BatchHeader {
         ProducerEpoch(self.producer_epoch.get())
     }
 
+    pub fn producer(&self) -> ProducerIdentity {
+        ProducerIdentity::new(self.producer_id(), self.producer_epoch())
+    }
+
     pub fn base_sequence(&self) -> Sequence {
         Sequence(self.base_sequence.get())
     }
@@ -224,6 +230,14 @@ impl BatchHeader {
             header.producer_epoch = epoch.0.into();
             header.base_sequence = base.0.into();
         });
+    }
+
+    pub(super) fn set_transactional(&mut self) {
+        self.edit_covered(|header| header.attributes |= TRANSACTIONAL);
+    }
+
+    pub(super) fn set_control(&mut self) {
+        self.edit_covered(|header| header.attributes |= CONTROL);
     }
 
     pub(super) fn set_max_timestamp(&mut self, timestamp: Timestamp) {

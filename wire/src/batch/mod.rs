@@ -8,6 +8,7 @@
 //! | read records | [`Batch::records`] |
 //! | drop records | [`Batch::retain`] |
 //! | make a batch | [`BatchBuilder`] |
+//! | end a transaction | [`Decision`] |
 //!
 //! ```
 //! use corewood_wire::Timestamp;
@@ -30,6 +31,7 @@ mod checksum;
 mod compression;
 mod error;
 mod header;
+mod marker;
 mod record;
 mod rewrite;
 mod validator;
@@ -39,6 +41,7 @@ pub use builder::{BatchBuilder, placeholder, restamp_producer};
 pub use compression::{Compression, Decompressor};
 pub use error::BatchError;
 pub use header::{BatchHeader, HEADER_BYTES};
+pub use marker::Decision;
 pub use record::{Record, RecordHeader, RecordHeaders, RecordIter};
 pub use validator::{Rules, ValidBatch, Validator};
 pub use view::{Batch, Batches, batches};

@@ -36,8 +36,8 @@ pub struct ValidBatch {
 }
 
 impl ValidBatch {
-    /// Takes the first batch off `run`, which comes from another replica's log. That has admitted
-    /// the records, so only the checksum is checked.
+    /// Takes the first batch off `run`, which the server has made or another replica has admitted.
+    /// So only the checksum is checked.
     pub fn take_stored(run: &mut Bytes) -> Result<Self, BatchError> {
         let batch = Batch::parse(run)?;
         batch.verify_crc()?;

@@ -118,6 +118,16 @@ apis! {
         init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
     OffsetForLeaderEpoch = 23, versions 2..=4, flexible 4..,
         offset_for_leader_epoch::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
+    AddPartitionsToTxn = 24, versions 0..=3, flexible 3..,
+        add_partitions_to_txn::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse};
+    AddOffsetsToTxn = 25, versions 0..=4, flexible 3..,
+        add_offsets_to_txn::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
+    EndTxn = 26, versions 0..=5, flexible 3..,
+        end_txn::{EndTxnRequest, EndTxnResponse};
+    WriteTxnMarkers = 27, versions 1..=1, flexible 1..,
+        write_txn_markers::{WriteTxnMarkersRequest, WriteTxnMarkersResponse};
+    TxnOffsetCommit = 28, versions 0..=5, flexible 3..,
+        txn_offset_commit::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
     DescribeConfigs = 32, versions 1..=4, flexible 4..,
         describe_configs::{DescribeConfigsRequest, DescribeConfigsResponse};
     AlterConfigs = 33, versions 0..=2, flexible 2..,
@@ -140,6 +150,16 @@ apis! {
         offset_delete::{OffsetDeleteRequest, OffsetDeleteResponse};
     DescribeCluster = 60, versions 0..=2, flexible 0..,
         describe_cluster::{DescribeClusterRequest, DescribeClusterResponse};
+    DescribeProducers = 61, versions 0..=0, flexible 0..,
+        describe_producers::{DescribeProducersRequest, DescribeProducersResponse};
+    DescribeTransactions = 65, versions 0..=0, flexible 0..,
+        describe_transactions::{DescribeTransactionsRequest, DescribeTransactionsResponse};
+    ListTransactions = 66, versions 0..=2, flexible 0..,
+        list_transactions::{ListTransactionsRequest, ListTransactionsResponse};
+    ConsumerGroupHeartbeat = 68, versions 0..=1, flexible 0..,
+        consumer_group_heartbeat::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
+    ConsumerGroupDescribe = 69, versions 0..=1, flexible 0..,
+        consumer_group_describe::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse};
     ListConfigResources = 74, versions 0..=1, flexible 0..,
         list_config_resources::{ListConfigResourcesRequest, ListConfigResourcesResponse};
     [own]

@@ -37,3 +37,12 @@ pub enum DecodeError {
     #[error("the response answers request {found}, but the answer to {expected} was due")]
     Correlation { expected: i32, found: i32 },
 }
+
+/// Why a record of an internal log cannot be read.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum EntryError {
+    #[error("its {part} is marked {found}, which this release does not know; run a newer release")]
+    Unknown { part: &'static str, found: i16 },
+    #[error(transparent)]
+    Malformed(#[from] DecodeError),
+}

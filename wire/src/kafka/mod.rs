@@ -39,11 +39,12 @@ pub mod offsets_log;
 mod string;
 #[cfg(test)]
 mod tests;
+pub mod transactions_log;
 pub mod versioned;
 
 pub use api_key::{ApiKey, Request};
-pub use codec::{ELEMENTS_MAX, Message};
-pub use error::DecodeError;
+pub use codec::{ELEMENTS_MAX, Message, Nullable};
+pub use error::{DecodeError, EntryError};
 pub use error_code::ErrorCode;
 pub use frame::{Frame, LENGTH_PREFIX_BYTES, Records, Splice};
 pub use header::RequestHeader;

@@ -1,19 +1,27 @@
 //! The records of `__consumer_offsets`, in Kafka's layouts, so that its formatters can read them.
 //!
+//! Those of a **team**, a group whose partitions the server assigns, are our own, and they skip them.
+//!
 //! A key starts with its kind and a value with its version, each in 16 bits. A record without a
 //! value takes back the earlier ones of its key.
 
 use bytes::Bytes;
 
 use super::codec::{Layout, Reader, messages};
-use super::versioned::encode_in;
-use super::{DecodeError, Message, Str};
+use super::versioned::{decode_value, encode, encode_in};
+use super::{EntryError, Str};
 use crate::{LeaderEpoch, Offset, Timestamp, TopicId};
 
 pub const TOPIC: &str = "__consumer_offsets";
 
 const OFFSET_KIND: i16 = 1;
 const GROUP_KIND: i16 = 2;
+const TEAM_KIND: i16 = 1000;
+const TEAMMATE_KIND: i16 = 1001;
+const TEAM_VALUE: Layout = Layout {
+    version: 0,
+    flexible: true,
+};
 const OFFSET_VALUE: Layout = Layout {
     version: 4,
     flexible: true,
@@ -63,6 +71,40 @@ messages! {
         subscription: Bytes [0..];
         assignment: Bytes [0..];
     }
+
+    struct TeamValue {
+        epoch: i32 [0..];
+        /// When it last gained its first member or lost its last.
+        state_timestamp: Timestamp [0..];
+    }
+
+    struct TeammateKey {
+        group: Str [0..];
+        member_id: Str [0..];
+    }
+
+    struct TeammateValue {
+        instance_id: Option<Str> [0.., nullable 0..];
+        rack_id: Option<Str> [0.., nullable 0..];
+        client_id: Str [0..];
+        client_host: Str [0..];
+        rebalance_timeout_ms: i32 [0..];
+        topics: Vec<Str> [0..];
+        pattern: Option<Str> [0.., nullable 0..];
+        assignor: Option<Str> [0.., nullable 0..];
+        epoch: i32 [0..];
+        previous_epoch: i32 [0..];
+        holdings: Vec<Holding> [0..];
+    }
+
+    struct Holding {
+        topic_id: TopicId [0..];
+        partitions: Vec<i32> [0..];
+        /// The member's epoch when it got them.
+        since: i32 [0..];
+        /// Whether it has been told to give them up.
+        is_revoked: bool [0..];
+    }
 }
 
 /// What one record says.
@@ -70,21 +112,16 @@ messages! {
 pub enum Entry {
     Offset(OffsetKey, Option<OffsetValue>),
     Group(GroupKey, Option<GroupValue>),
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum EntryError {
-    #[error("its {part} is marked {found}, which this release does not know; run a newer release")]
-    Unknown { part: &'static str, found: i16 },
-    #[error(transparent)]
-    Malformed(#[from] DecodeError),
+    Team(GroupKey, Option<TeamValue>),
+    Teammate(TeammateKey, Option<Box<TeammateValue>>),
 }
 
 impl Entry {
     pub fn group(&self) -> &Str {
         match self {
             Self::Offset(key, _) => &key.group,
-            Self::Group(key, _) => &key.group,
+            Self::Group(key, _) | Self::Team(key, _) => &key.group,
+            Self::Teammate(key, _) => &key.group,
         }
     }
 
@@ -92,12 +129,20 @@ impl Entry {
     pub fn encode(&self) -> (Bytes, Option<Bytes>) {
         match self {
             Self::Offset(key, value) => (
-                encode_key(OFFSET_KIND, key),
+                encode(OFFSET_KIND, key),
                 value.as_ref().map(|value| encode_in(OFFSET_VALUE, value)),
             ),
             Self::Group(key, value) => (
-                encode_key(GROUP_KIND, key),
+                encode(GROUP_KIND, key),
                 value.as_ref().map(|value| encode_in(GROUP_VALUE, value)),
+            ),
+            Self::Team(key, value) => (
+                encode(TEAM_KIND, key),
+                value.as_ref().map(|value| encode_in(TEAM_VALUE, value)),
+            ),
+            Self::Teammate(key, value) => (
+                encode(TEAMMATE_KIND, key),
+                value.as_deref().map(|value| encode_in(TEAM_VALUE, value)),
             ),
         }
     }
@@ -114,29 +159,17 @@ impl Entry {
                 key.field("the key", false)?,
                 decode_value(GROUP_VALUE, value)?,
             )),
+            TEAM_KIND => Ok(Self::Team(
+                key.field("the key", false)?,
+                decode_value(TEAM_VALUE, value)?,
+            )),
+            TEAMMATE_KIND => Ok(Self::Teammate(
+                key.field("the key", false)?,
+                decode_value(TEAM_VALUE, value)?.map(Box::new),
+            )),
             found => Err(EntryError::Unknown { part: "key", found }),
         }
     }
-}
-
-fn encode_key(kind: i16, key: &impl Message) -> Bytes {
-    super::versioned::encode(kind, key)
-}
-
-fn decode_value<M: Message>(
-    layout: Layout,
-    value: Option<&Bytes>,
-) -> Result<Option<M>, EntryError> {
-    let Some(value) = value else {
-        return Ok(None);
-    };
-    let mut reader = Reader::new(value, layout);
-    let found = reader.field("the version", false)?;
-    if found != layout.version {
-        let part = "value";
-        return Err(EntryError::Unknown { part, found });
-    }
-    Ok(Some(reader.field("the value", false)?))
 }
 
 #[cfg(test)]
@@ -152,6 +185,8 @@ mod tests {
             Entry::Offset(source.message(), None),
             Entry::Group(source.message(), Some(source.message())),
             Entry::Group(source.message(), None),
+            Entry::Team(source.message(), Some(source.message())),
+            Entry::Teammate(source.message(), Some(Box::new(source.message()))),
         ] {
             let (key, value) = entry.encode();
             assert_eq!(Entry::decode(&key, value.as_ref()), Ok(entry));

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::codec::{Field, Layout, Reader, Writer};
-use super::{DecodeError, LENGTH_PREFIX_BYTES, Message};
+use super::{DecodeError, EntryError, LENGTH_PREFIX_BYTES, Message};
 
 pub fn encode(version: i16, message: &impl Message) -> Bytes {
     let flexible = false;
@@ -22,6 +22,23 @@ pub fn decode<M: Message>(bytes: &Bytes) -> Result<M, DecodeError> {
     let mut reader = Reader::new(bytes, Layout::HEADER);
     reader.layout.version = reader.field("the version", false)?;
     reader.field("the message", false)
+}
+
+/// Reads the value of a record in an internal log, which has to be in just this `layout`.
+pub(super) fn decode_value<M: Message>(
+    layout: Layout,
+    value: Option<&Bytes>,
+) -> Result<Option<M>, EntryError> {
+    let Some(value) = value else {
+        return Ok(None);
+    };
+    let mut reader = Reader::new(value, layout);
+    let found = reader.field("the version", false)?;
+    if found != layout.version {
+        let part = "value";
+        return Err(EntryError::Unknown { part, found });
+    }
+    Ok(Some(reader.field("the value", false)?))
 }
 
 #[cfg(test)]

@@ -111,6 +111,10 @@ impl Cluster {
                 Response::Done
             }
             Request::Replicate => Response::Done,
+            Request::Errand(errand) => {
+                let run = self.errand_runner.get().ok_or(unavailable)?;
+                Response::Errand(run(errand).await.ok_or(unavailable)?)
+            }
             Request::Append(request) => Response::Append(
                 self.raft
                     .append_entries(request)

@@ -16,7 +16,7 @@ mod propose;
 mod reconcile;
 mod start;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::net::TcpStream;
 use std::ops::Range;
@@ -24,6 +24,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use corewood_storage::DiskError;
+use futures_util::future::LocalBoxFuture;
 pub(crate) use reconcile::{LocalNode, Roster, Update};
 pub use start::ClusterError;
 use tokio::sync::{Mutex, Notify, watch};
@@ -43,6 +44,9 @@ pub(crate) struct Link {
     pub node: NodeId,
     pub incarnation: Incarnation,
 }
+
+/// Does what a service on another node has asked for, and gives the answer if it has understood.
+pub(crate) type ErrandRunner = Box<dyn Fn(Vec<u8>) -> LocalBoxFuture<'static, Option<Vec<u8>>>>;
 
 pub(crate) struct Cluster {
     pub(super) settings: Arc<Settings>,
@@ -64,6 +68,7 @@ pub(crate) struct Cluster {
     /// Clients' wishes are planned one at a time, each on the outcome of the last.
     pub(super) planning: Mutex<()>,
     pub(super) producer_ids: Mutex<Range<i64>>,
+    errand_runner: OnceCell<ErrandRunner>,
     cores_are_healthy: Cell<bool>,
     is_stopping: Cell<bool>,
     /// After this the cores may be out of line with the metadata. A restart puts them in line again.
@@ -75,6 +80,11 @@ pub(crate) struct Cluster {
 impl Cluster {
     pub(crate) fn id(&self) -> [u8; 16] {
         self.log.identity().cluster.map_or([0; 16], |name| name.id)
+    }
+
+    /// Until this has been called, errands are refused.
+    pub(crate) fn run_errands_with(&self, runner: ErrandRunner) {
+        assert!(self.errand_runner.set(runner).is_ok(), "there is a runner");
     }
 
     pub(crate) fn set_cores_healthy(&self, are_healthy: bool) {

@@ -170,6 +170,7 @@ impl Cluster {
             defaults: watch::Sender::new(Defaults::new(&settings).into()),
             reconciled: watch::Sender::default(),
             planning: Mutex::default(),
+            errand_runner: Default::default(),
             producer_ids: Mutex::new(0..0),
             cores_are_healthy: Cell::new(true),
             is_stopping: Cell::new(false),

@@ -55,6 +55,8 @@ pub(crate) enum Request {
     Append(AppendEntriesRequest<Types>),
     Vote(VoteRequest<Member>),
     Snapshot(InstallSnapshotRequest<Types>),
+    /// From a service to its like on the other node, which knows what the bytes mean.
+    Errand(Vec<u8>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -68,6 +70,7 @@ pub(crate) enum Response {
     Append(AppendEntriesResponse<Member>),
     Vote(VoteResponse<Member>),
     Snapshot(Result<InstallSnapshotResponse<Member>, InstallSnapshotError>),
+    Errand(Vec<u8>),
 }
 
 /// Each is worded for the log of the node that was refused.

@@ -16,7 +16,7 @@ use super::NodeId;
 use super::metadata::DiskId;
 
 /// Connections to one node that are kept for the next calls.
-const IDLE_MAX: usize = 4;
+const IDLE_MAX: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum CallError {

@@ -42,6 +42,9 @@ enum Ending {
     /// Closing is the only way to tell a producer that waits for no answer.
     #[error("a write with acks=0 failed: {}", .0.message.as_deref().unwrap_or(&.0.code.to_string()))]
     Unacknowledged(Refusal),
+    /// The requests behind it might get through, and their batches would then be out of order.
+    #[error("a write has to be sent again, since its transaction's coordinator has not answered")]
+    Unenrolled,
     #[error("the server is shutting down")]
     Draining,
 }
@@ -120,9 +123,10 @@ impl Connection {
             self.broker.budget.room_for_response().await;
         }
         if is_produce && let Ok(header) = &header {
-            let outcome = Box::pin(produce::begin(&self.broker, header.clone(), frame).await?);
+            let (outcome, may_go_on) = produce::begin(&self.broker, header.clone(), frame).await?;
+            let outcome = Box::pin(outcome);
             self.in_flight.push_back(InFlight { outcome, lease });
-            return Ok(());
+            return may_go_on.then_some(()).ok_or(Ending::Unenrolled);
         }
         let response = match header {
             Ok(header) if rebalance::covers(header.api_key) => {

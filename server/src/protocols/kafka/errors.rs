@@ -58,6 +58,8 @@ pub(super) fn partition_error_code(error: &PartitionError) -> ErrorCode {
         PartitionError::TooFewReplicas => ErrorCode::NOT_ENOUGH_REPLICAS,
         PartitionError::TooFewAfterAppend => ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND,
         PartitionError::TimedOut => ErrorCode::REQUEST_TIMED_OUT,
+        // The producer sends it again, and then hears why from the coordinator.
+        PartitionError::TransactionOver => ErrorCode::NOT_ENOUGH_REPLICAS,
     }
 }
 
@@ -68,7 +70,9 @@ fn log_error_code(error: &LogError) -> ErrorCode {
         LogError::Producer(error) => match error {
             ProducerError::Fenced { .. } => ErrorCode::INVALID_PRODUCER_EPOCH,
             ProducerError::OutOfOrder { .. } => ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
-            ProducerError::TooMany { .. } => ErrorCode::THROTTLING_QUOTA_EXCEEDED,
+            ProducerError::TooMany { .. } | ProducerError::TooManyAborted { .. } => {
+                ErrorCode::THROTTLING_QUOTA_EXCEEDED
+            }
         },
         LogError::DiskFull
         | LogError::Busy

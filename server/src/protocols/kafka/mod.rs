@@ -16,6 +16,7 @@ use crate::cluster::{Controller, NodeId};
 use crate::partitions::Partitions;
 use crate::runtime::{Budget, FileSenders, Timeouts};
 use crate::services::groups::Groups;
+use crate::services::transactions::Transactions;
 use crate::settings::Settings;
 
 /// What the node tells clients about itself, and the limits that it holds them to.
@@ -33,6 +34,7 @@ pub(crate) struct Broker {
     pub profile: Profile,
     pub partitions: Rc<Partitions>,
     pub groups: Rc<Groups>,
+    pub transactions: Rc<Transactions>,
     pub controller: Controller,
     pub budget: Rc<Budget>,
     pub file_senders: Rc<FileSenders>,

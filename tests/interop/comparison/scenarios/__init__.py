@@ -1,5 +1,7 @@
 """The requests to compare. Importing a module registers its scenarios."""
 
-from . import cluster, configs, fetch, groups, logs, moves, offsets, produce, topics
+import importlib
+import pkgutil
 
-__all__ = ["cluster", "configs", "fetch", "groups", "logs", "moves", "offsets", "produce", "topics"]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -23,13 +23,17 @@ final class Member implements ConsumerRebalanceListener {
         var settings = new HashMap<String, Object>(Map.of(
                 "bootstrap.servers", broker,
                 "group.id", request.group(),
-                "partition.assignment.strategy", List.of(assignor),
-                "session.timeout.ms", request.session_ms(),
-                "heartbeat.interval.ms", HEARTBEAT_MS,
                 "enable.auto.commit", request.commits(),
                 "auto.commit.interval.ms", COMMIT_MS,
                 "auto.offset.reset", "earliest"));
         settings.put("group.instance.id", request.instance());
+        if (request.session_ms() == null) {
+            settings.put("group.protocol", "consumer");
+        } else {
+            settings.put("partition.assignment.strategy", List.of(assignor));
+            settings.put("session.timeout.ms", request.session_ms());
+            settings.put("heartbeat.interval.ms", HEARTBEAT_MS);
+        }
 
         var inputEnded = CompletableFuture.runAsync(Lines::drainInput);
         try (var consumer = new KafkaConsumer<>(settings, new ByteArrayDeserializer(), new ByteArrayDeserializer())) {

@@ -17,6 +17,6 @@ record Request(
         String instance,
         boolean cooperative,
         boolean commits,
-        int session_ms,
+        Integer session_ms,
         String tool,
         List<String> arguments) {}

@@ -45,13 +45,18 @@ public final class Steady {
     }
 
     private static void read(String brokers, String topic) {
-        Map<String, Object> settings =
-                Map.of("bootstrap.servers", brokers, "group.id", topic, "auto.offset.reset", "earliest");
+        Map<String, Object> settings = Map.of(
+                "bootstrap.servers", brokers,
+                "group.id", topic,
+                "auto.offset.reset", "earliest",
+                "isolation.level", "read_committed");
         try (var consumer = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer())) {
             consumer.subscribe(List.of(topic));
             while (!INPUT_ENDED.isDone()) {
                 for (var record : consumer.poll(Duration.ofMillis(100))) {
-                    System.out.println("read " + record.key() + " " + record.partition() + " " + record.offset());
+                    var place = record.key() + " " + record.partition() + " " + record.offset();
+                    var isCopy = record.value().contains("/");
+                    System.out.println(isCopy ? "copy " + place + " " + record.value() : "read " + place);
                 }
             }
         }

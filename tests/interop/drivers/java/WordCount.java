@@ -11,7 +11,7 @@ import org.apache.kafka.streams.kstream.Grouped;
 import org.apache.kafka.streams.kstream.Materialized;
 import org.apache.kafka.streams.kstream.Produced;
 
-/** {@code WordCount BROKER APPLICATION_ID STATE_DIR INPUT OUTPUT} runs until standard input ends. */
+/** {@code WordCount BROKER APPLICATION_ID STATE_DIR INPUT OUTPUT GUARANTEE} runs until standard input ends. */
 public final class WordCount {
     private WordCount() {}
 
@@ -29,6 +29,9 @@ public final class WordCount {
                 "bootstrap.servers", arguments[0],
                 "application.id", arguments[1],
                 "state.dir", arguments[2],
+                "processing.guarantee", arguments[5],
+                // What a killed process has left open holds its successor up for this long.
+                "transaction.timeout.ms", 5000,
                 "commit.interval.ms", 100,
                 "repartition.purge.interval.ms", 100,
                 // A successor then takes over at once, and not when the old session has expired.

@@ -64,14 +64,17 @@ class Verbs:
         instance: str | None,
         cooperative: bool,
         commits: bool,
-        session_ms: int,
+        session_ms: int | None,
     ) -> None:
-        settings = {
-            "group.id": group,
-            "group.instance.id": instance,
+        classic = {
             "partition.assignment.strategy": "cooperative-sticky" if cooperative else "roundrobin",
             "session.timeout.ms": session_ms,
             "heartbeat.interval.ms": HEARTBEAT_MS,
+        }
+        settings = {
+            "group.id": group,
+            "group.instance.id": instance,
+            **(classic if session_ms else {"group.protocol": "consumer"}),
             "enable.auto.commit": commits,
             "auto.commit.interval.ms": COMMIT_MS,
             "auto.offset.reset": "earliest",

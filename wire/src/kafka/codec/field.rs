@@ -90,6 +90,25 @@ impl Field for Records {
     }
 }
 
+/// A struct that may be null. A byte before it says whether it is.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Nullable<T>(pub Option<T>);
+
+impl<T: Field> Field for Nullable<T> {
+    fn decode(reader: &mut Reader<'_>, _: bool) -> Result<Self, DecodeError> {
+        let is_present = i8::decode(reader, false)? >= 0;
+        is_present
+            .then(|| T::decode(reader, false))
+            .transpose()
+            .map(Self)
+    }
+
+    fn encode(&self, writer: &mut Writer, _: bool) {
+        self.0.as_ref().map_or(-1_i8, |_| 1).encode(writer, false);
+        self.0.iter().for_each(|value| value.encode(writer, false));
+    }
+}
+
 /// A type that starts with its length, and so has a way to be null.
 pub trait Prefixed: Field {
     const PREFIX: Prefix;

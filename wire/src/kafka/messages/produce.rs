@@ -6,6 +6,8 @@ use crate::{LeaderEpoch, Offset, Timestamp, TopicId};
 
 /// The first version whose batches may be compressed with zstd.
 pub const ZSTD_VERSION_MIN: i16 = 7;
+/// The first version that needs no AddPartitionsToTxn before it.
+pub const ENROLMENT_VERSION_MIN: i16 = 12;
 /// The first version that names topics by id only.
 pub const TOPIC_ID_VERSION_MIN: i16 = 13;
 

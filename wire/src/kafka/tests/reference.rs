@@ -21,7 +21,9 @@ pub(in crate::kafka) trait Reference:
 impl<T: Encodable + Decodable + HeaderVersion + Debug> Reference for T {}
 
 /// Their fields that we lack: a place for unknown tags, and those of versions that we do not speak.
-const THEIRS_ALONE: [&str; 6] = [
+const THEIRS_ALONE: [&str; 8] = [
+    " transactions: []",
+    "results_by_transaction: []",
     "unknown_tagged_fields: {}",
     "enable_2_pc: false",
     "keep_prepared_txn: false",

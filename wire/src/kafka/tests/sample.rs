@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use fastrand::Rng;
 
-use crate::kafka::{ErrorCode, Records, Str};
+use crate::kafka::{ErrorCode, Nullable, Records, Str};
 use crate::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Timestamp, TopicId};
 
 pub(in crate::kafka) trait Sample: Sized + PartialEq {
@@ -171,5 +171,15 @@ impl<T: Sample> Sample for Option<T> {
 
     fn describe(&self) -> String {
         self.as_ref().map_or("None".into(), T::describe)
+    }
+}
+
+impl<T: Sample> Sample for Nullable<T> {
+    fn sample(source: &mut Source, _: bool) -> Self {
+        Self(Sample::sample(source, true))
+    }
+
+    fn describe(&self) -> String {
+        self.0.describe()
     }
 }

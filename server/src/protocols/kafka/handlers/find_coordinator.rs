@@ -1,4 +1,4 @@
-//! A group's coordinator is a node. Which of its cores does the work is no concern of the client's.
+//! A coordinator is a node. Which of its cores does the work is no concern of the client's.
 
 use corewood_wire::kafka::find_coordinator::{
     Coordinator, FindCoordinatorRequest, FindCoordinatorResponse,
@@ -9,6 +9,7 @@ use super::{Broker, Call};
 use crate::protocols::kafka::errors::Refusal;
 
 const KEY_TYPE_GROUP: i8 = 0;
+const KEY_TYPE_TRANSACTION: i8 = 1;
 
 fn unavailable(reason: impl ToString) -> Refusal {
     Refusal::new(ErrorCode::COORDINATOR_NOT_AVAILABLE, reason.to_string())
@@ -20,11 +21,20 @@ pub(super) async fn handle(
 ) -> FindCoordinatorResponse {
     let ready = match request.key_type {
         KEY_TYPE_GROUP => broker.groups.ensure_log().await.map_err(unavailable),
+        KEY_TYPE_TRANSACTION => broker
+            .transactions
+            .host
+            .ensure_log()
+            .await
+            .map_err(unavailable),
         _ => Err(Refusal::invalid(
-            "transactions and share groups are not supported",
+            "only groups and transactional ids have coordinators",
         )),
     };
-    let answer = |key: Str| match ready.clone().and_then(|()| find(broker, &key)) {
+    let answer = |key: Str| match ready
+        .clone()
+        .and_then(|()| find(broker, request.key_type, &key))
+    {
         Ok(found) => Coordinator { key, ..found },
         Err(refusal) => Coordinator {
             node_id: -1,
@@ -48,11 +58,14 @@ pub(super) async fn handle(
     }
 }
 
-fn find(broker: &Broker, group: &str) -> Result<Coordinator, Refusal> {
+fn find(broker: &Broker, key_type: i8, key: &str) -> Result<Coordinator, Refusal> {
     let catalog = broker.partitions.catalog();
-    let id = broker.groups.coordinator_of(group);
+    let id = match key_type {
+        KEY_TYPE_GROUP => broker.groups.coordinator_of(key),
+        _ => broker.transactions.host.coordinator_of(key),
+    };
     let found = id.and_then(|id| catalog.roster.nodes.get_key_value(&id));
-    let (id, node) = found.ok_or_else(|| unavailable("the group's partition has no leader"))?;
+    let (id, node) = found.ok_or_else(|| unavailable("its partition has no leader"))?;
     Ok(Coordinator {
         node_id: id.0,
         host: node.registration.host.clone().into(),

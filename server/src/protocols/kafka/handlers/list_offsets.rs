@@ -8,7 +8,7 @@ use corewood_wire::kafka::list_offsets::{
 };
 
 use super::targets::Named;
-use super::{Call, repeated};
+use super::{Call, isolation, repeated};
 use crate::partitions::{PartitionError, Query};
 use crate::protocols::kafka::errors::partition_error_code;
 
@@ -70,7 +70,8 @@ pub(super) async fn handle(
             .push(ListOffsetsTopicResponse { name, partitions });
     }
 
-    let outcomes = broker.partitions.look_up(queries).await;
+    let isolation = isolation(request.isolation_level);
+    let outcomes = broker.partitions.look_up(queries, isolation).await;
     for ((topic, partition), outcome) in places.into_iter().zip(outcomes) {
         let answer = &mut response.topics[topic].partitions[partition];
         match outcome {

@@ -11,20 +11,23 @@ mod describe_log_dirs;
 mod fetch;
 mod find_coordinator;
 pub(super) mod groups;
-mod init_producer_id;
 mod list_offsets;
 mod metadata;
 mod offset_for_leader_epoch;
 pub(super) mod produce;
 mod targets;
+mod transactions;
 
 use std::net::SocketAddr;
+use std::time::Instant;
 
 use bytes::Bytes;
-use corewood_wire::kafka::{ApiKey, DecodeError, Request, RequestHeader};
+use corewood_storage::Isolation;
+use corewood_wire::kafka::{ApiKey, DecodeError, Request, RequestHeader, Str};
 
 use super::Broker;
 use super::response::Response;
+use crate::services::transactions::Connection;
 
 /// What a handler knows beside its request.
 #[derive(Clone, Copy)]
@@ -36,6 +39,7 @@ struct Call<'a> {
 /// What lasts as long as a connection.
 pub(super) struct Client {
     address: SocketAddr,
+    connection: Connection,
     fetch_session: Option<fetch::OpenSession>,
 }
 
@@ -43,8 +47,14 @@ impl Client {
     pub(super) fn new(address: SocketAddr) -> Self {
         Self {
             address,
+            connection: Connection(Instant::now()),
             fetch_session: None,
         }
+    }
+
+    /// As Java prints an address, which is what Kafka's tools expect.
+    fn host(&self) -> Str {
+        format!("/{}", self.address.ip().to_canonical()).into()
     }
 }
 
@@ -59,9 +69,10 @@ pub(super) async fn handle(
     let version = header.version;
     let call = Call { broker, version };
     macro_rules! by {
-        ($handler:path) => {
-            Box::pin(respond(call, header, body, $handler)).await
-        };
+        ($handler:path $(, $more:expr)*) => {{
+            let handler = async |call, request| $handler(call, request $(, $more)*).await;
+            Box::pin(respond(call, header, body, handler)).await
+        }};
     }
     match header.api_key {
         ApiKey::Produce => unreachable!("the connection overlaps these itself"),
@@ -81,7 +92,17 @@ pub(super) async fn handle(
         ApiKey::DescribeLogDirs => by!(describe_log_dirs::handle),
         ApiKey::FindCoordinator => by!(find_coordinator::handle),
         ApiKey::IncrementalAlterConfigs => by!(configs::alter::incrementally),
-        ApiKey::InitProducerId => by!(init_producer_id::handle),
+        ApiKey::InitProducerId => by!(transactions::producer::init),
+        ApiKey::AddPartitionsToTxn => {
+            by!(transactions::producer::add_partitions, client.connection)
+        }
+        ApiKey::AddOffsetsToTxn => by!(transactions::producer::add_offsets, client.connection),
+        ApiKey::EndTxn => by!(transactions::producer::end, client.connection),
+        ApiKey::TxnOffsetCommit => by!(transactions::offsets::commit),
+        ApiKey::DescribeTransactions => by!(transactions::admin::describe),
+        ApiKey::ListTransactions => by!(transactions::admin::list),
+        ApiKey::DescribeProducers => by!(transactions::hanging::describe_producers),
+        ApiKey::WriteTxnMarkers => by!(transactions::hanging::abort),
         ApiKey::ListConfigResources => by!(configs::list::handle),
         ApiKey::ListOffsets => by!(list_offsets::handle),
         ApiKey::Metadata => by!(metadata::handle),
@@ -89,6 +110,8 @@ pub(super) async fn handle(
         ApiKey::DeleteGroups => by!(groups::admin::delete),
         ApiKey::DescribeGroups => by!(groups::admin::describe),
         ApiKey::ListGroups => by!(groups::admin::list),
+        ApiKey::ConsumerGroupHeartbeat => by!(groups::teams::heartbeat, header, client),
+        ApiKey::ConsumerGroupDescribe => by!(groups::teams::describe),
         ApiKey::Heartbeat => by!(groups::membership::heartbeat),
         ApiKey::LeaveGroup => by!(groups::membership::leave),
         ApiKey::OffsetCommit => by!(groups::offsets::commit),
@@ -106,6 +129,20 @@ async fn respond<'a, R: Request>(
 ) -> Result<Response, DecodeError> {
     let response = handler(call, header.decode_body(body)?).await;
     Ok(header.encode_response::<R>(&response).into())
+}
+
+fn isolation(level: i8) -> Isolation {
+    match level {
+        1 => Isolation::Committed,
+        _ => Isolation::Uncommitted,
+    }
+}
+
+/// Each mention of a name could ask for all that is known of it again.
+fn distinct<K: Clone + Eq + std::hash::Hash>(mut keys: Vec<K>) -> Vec<K> {
+    let mut seen = std::collections::HashSet::new();
+    keys.retain(|key| seen.insert(key.clone()));
+    keys
 }
 
 /// The keys that occur more than once.

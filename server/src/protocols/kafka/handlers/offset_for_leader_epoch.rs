@@ -1,3 +1,4 @@
+use corewood_storage::Isolation;
 use corewood_wire::kafka::ErrorCode;
 use corewood_wire::kafka::offset_for_leader_epoch::{
     EpochEndOffset, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse,
@@ -32,7 +33,10 @@ pub(super) async fn handle(
         });
     }
 
-    let outcomes = broker.partitions.look_up(queries).await;
+    let outcomes = broker
+        .partitions
+        .look_up(queries, Isolation::Uncommitted)
+        .await;
     let topics = response.topics.iter_mut();
     let answers = topics.flat_map(|topic| &mut topic.partitions);
     let answers = answers.filter(|answer| answer.error_code == ErrorCode::NONE);

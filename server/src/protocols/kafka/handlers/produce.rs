@@ -1,3 +1,4 @@
+use std::mem::take;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -9,7 +10,7 @@ use corewood_wire::kafka::{DecodeError, ErrorCode, Frame, RequestHeader};
 use corewood_wire::{LeaderEpoch, Offset, Timestamp};
 
 use super::targets::Named;
-use super::{Broker, Call};
+use super::{Broker, Call, transactions};
 use crate::partitions::{Acks, Append, Stored};
 use crate::protocols::kafka::errors::Refusal;
 use crate::runtime::{self, Turn};
@@ -27,11 +28,12 @@ const PATIENCE_MAX: Duration = Duration::from_secs(120);
 pub(in super::super) type Outcome = Result<Option<Frame>, Refusal>;
 
 /// Checks the request's batches and puts them in line. The future waits for them to be durable.
+/// With it comes whether the connection may go on to its next request.
 pub(in super::super) async fn begin(
     broker: &Broker,
     header: RequestHeader,
     body: Bytes,
-) -> Result<impl Future<Output = Outcome> + use<>, DecodeError> {
+) -> Result<(impl Future<Output = Outcome> + use<>, bool), DecodeError> {
     let request: ProduceRequest = header.decode_body(body)?;
     let (version, acks, now) = (header.version, request.acks, runtime::now());
     let topics = request.topic_data.iter();
@@ -68,16 +70,33 @@ pub(in super::super) async fn begin(
         });
     }
 
+    let mut may_go_on = true;
+    if appends
+        .iter()
+        .any(|it| it.batch().header().is_transactional())
+    {
+        let (call, id) = (Call { broker, version }, request.transactional_id);
+        let verdicts = Box::pin(transactions::writes::vouch(call, id, take(&mut appends))).await;
+        for (answer, verdict) in open_answers(&mut response).zip(verdicts) {
+            match verdict {
+                Ok(append) => appends.push(append),
+                Err(refusal) => {
+                    may_go_on &= !refusal.code.is_retriable();
+                    refuse(answer, refusal, version);
+                }
+            }
+        }
+    }
+
     let patience = Duration::from_millis(request.timeout_ms.try_into().unwrap_or(0));
     let wanted = match acks {
         -1 => Acks::All(patience.min(PATIENCE_MAX)),
         _ => Acks::Leader,
     };
     let outcomes = broker.partitions.append(appends, wanted, now);
-    Ok(async move {
+    let outcome = async move {
         let (outcomes, _lease) = (outcomes.await, lease);
-        let appended = answers(&mut response).filter(|answer| answer.error_code == ErrorCode::NONE);
-        for (answer, outcome) in appended.zip(outcomes) {
+        for (answer, outcome) in open_answers(&mut response).zip(outcomes) {
             match outcome {
                 Ok(stored) => confirm(answer, stored),
                 Err(error) => refuse(answer, error.into(), version),
@@ -93,7 +112,8 @@ pub(in super::super) async fn begin(
                 message: failed.error_message.take(),
             }),
         }
-    })
+    };
+    Ok((outcome, may_go_on))
 }
 
 fn answers(response: &mut ProduceResponse) -> impl Iterator<Item = &mut PartitionProduceResponse> {
@@ -116,12 +136,14 @@ fn prepare(
     let records = data.records.into_bytes().unwrap_or_default();
     let zstd_allowed = version >= ZSTD_VERSION_MIN;
     let partitions = &broker.partitions;
-    let append = partitions.prepare(topic.hosted()?, target, records, zstd_allowed, now)?;
-    if append.batch().header().is_transactional() {
-        let message = "transactions are not supported";
-        return Err(Refusal::new(ErrorCode::INVALID_TXN_STATE, message));
-    }
-    Ok(append)
+    Ok(partitions.prepare(topic.hosted()?, target, records, zstd_allowed, now)?)
+}
+
+/// The answers that are still open, which are in the order of the appends.
+fn open_answers(
+    response: &mut ProduceResponse,
+) -> impl Iterator<Item = &mut PartitionProduceResponse> {
+    answers(response).filter(|answer| answer.error_code == ErrorCode::NONE)
 }
 
 fn confirm(answer: &mut PartitionProduceResponse, stored: Stored) {

@@ -13,9 +13,9 @@ use corewood_wire::kafka::offsets_log::OffsetValue;
 use corewood_wire::kafka::{ErrorCode, Str, consumer_protocol};
 
 use super::group::{Group, Phase};
-use super::memory::{Claimant, OFFSET_BYTES, TOPIC_BYTES, WRITE_BYTES_MAX};
+use super::memory::{Claimant, OFFSET_BYTES, STAGED_BYTES, TOPIC_BYTES, WRITE_BYTES_MAX};
 use super::writes::{Draft, Sequel};
-use super::{Coordinator, Pending, Reply, Step, World, at_once};
+use super::{Coordinator, Pending, Reply, Stake, Step, World, at_once};
 
 /// In UTF-16 units, as Kafka counts.
 pub(crate) const METADATA_LENGTH_MAX: usize = 4096;
@@ -42,10 +42,12 @@ pub(super) fn deletion_refusal(error_code: ErrorCode) -> OffsetDeleteResponse {
 }
 
 impl Coordinator {
-    /// A member of a group that does not exist gets `if_unknown`.
+    /// With a `stake`, the offsets wait for its transaction. A member of a group that does not exist
+    /// gets `if_unknown`.
     pub(crate) fn commit(
         &mut self,
         request: &OffsetCommitRequest,
+        stake: Option<Stake>,
         if_unknown: ErrorCode,
         world: World<'_>,
     ) -> Pending<OffsetCommitResponse> {
@@ -56,8 +58,9 @@ impl Coordinator {
             false => self.check_writable(id),
         };
         self.with_group(id, world, |group, step| {
-            let admitted = admitted.and_then(|()| group.admit_commit(request, step));
-            group.commit(request, admitted, step)
+            let admitted =
+                admitted.and_then(|()| group.admit_commit(request, stake.is_some(), step));
+            group.commit(request, stake, admitted, step)
         })
     }
 
@@ -80,9 +83,12 @@ impl Coordinator {
 impl Group {
     /// Anybody may commit for a group without members. Members may while others join, which is
     /// their last chance before their partitions move, but not once the new generation has begun.
+    ///
+    /// A transaction's producer need not say who it commits for, and only a later generation fences it.
     fn admit_commit(
         &mut self,
         request: &OffsetCommitRequest,
+        is_transactional: bool,
         step: &Step<'_>,
     ) -> Result<(), ErrorCode> {
         let generation = request.generation_id_or_member_epoch;
@@ -90,7 +96,16 @@ impl Group {
             return Ok(());
         }
         let (id, instance_id) = (&request.member_id, request.group_instance_id.as_deref());
+        if is_transactional && generation < 0 && id.is_empty() && instance_id.is_none() {
+            return Ok(());
+        }
+        if let Some(team) = &self.team {
+            return team.admit_commit(request, step);
+        }
         self.check_member(id, instance_id, generation)?;
+        if is_transactional {
+            return Ok(());
+        }
         if matches!(self.phase, Phase::Syncing { .. }) {
             return Err(ErrorCode::REBALANCE_IN_PROGRESS);
         }
@@ -101,10 +116,12 @@ impl Group {
     fn commit(
         &mut self,
         request: &OffsetCommitRequest,
+        stake: Option<Stake>,
         admitted: Result<(), ErrorCode>,
         step: &mut Step<'_>,
     ) -> Pending<OffsetCommitResponse> {
         let (mut draft, mut answer) = (Draft::default(), OffsetCommitResponse::default());
+        draft.stake = stake;
         let expiry = match request.retention_time_ms {
             DEFAULT_RETENTION => Timestamp::NONE,
             retention => Timestamp(step.now.wall.0.saturating_add(retention).max(0)),
@@ -127,6 +144,13 @@ impl Group {
                 draft.reserved_bytes +=
                     self.claim((name, partition), topic_bytes, &metadata, step)?;
                 topic_bytes = 0;
+                if stake.is_some() {
+                    let bytes = STAGED_BYTES + name.len() + metadata.len();
+                    if !step.claim(Claimant::Resident, bytes) {
+                        return Err(ErrorCode::INVALID_COMMIT_OFFSET_SIZE);
+                    }
+                    draft.reserved_bytes += bytes;
+                }
                 let value = OffsetValue {
                     offset: wish.committed_offset,
                     leader_epoch: wish.committed_leader_epoch,

@@ -4,20 +4,17 @@ use std::collections::HashSet;
 
 use bytes::Bytes;
 use corewood_wire::Offset;
-use corewood_wire::kafka::Str;
 use corewood_wire::kafka::describe_groups::{DescribedGroup, DescribedGroupMember};
 use corewood_wire::kafka::list_groups::ListedGroup;
 use corewood_wire::kafka::offset_fetch::{
     OffsetFetchRequestTopics, OffsetFetchResponsePartitions, OffsetFetchResponseTopics,
 };
+use corewood_wire::kafka::{ErrorCode, Str};
 
 use super::group::{Group, Phase};
 use super::members::Member;
 use super::offsets::Commit;
 use super::{Coordinator, World};
-
-/// The protocol of these groups, as opposed to those in which the server assigns.
-const GROUP_TYPE: &str = "classic";
 
 fn show(partition_index: i32, commit: Option<&Commit>) -> OffsetFetchResponsePartitions {
     let mut shown = OffsetFetchResponsePartitions {
@@ -71,6 +68,22 @@ impl Coordinator {
         answers
     }
 
+    /// Withholds those of `offsets` that a transaction may be about to change.
+    pub(crate) fn withhold_unstable(&self, id: &str, offsets: &mut [OffsetFetchResponseTopics]) {
+        let Some(staged) = self.groups.get(id).map(|group| &group.staged) else {
+            return;
+        };
+        for OffsetFetchResponseTopics { name, partitions } in offsets {
+            for shown in partitions
+                .iter_mut()
+                .filter(|it| staged.has(name, it.partition_index))
+            {
+                *shown = show(shown.partition_index, None);
+                shown.error_code = ErrorCode::UNSTABLE_OFFSET_COMMIT;
+            }
+        }
+    }
+
     pub(crate) fn describe(&self, id: &str) -> Option<DescribedGroup> {
         self.groups.get(id).map(|group| group.describe())
     }
@@ -79,14 +92,20 @@ impl Coordinator {
         let entry = |group: &Group| ListedGroup {
             group_id: group.id.clone(),
             protocol_type: group.protocol_type.clone(),
-            group_state: group.phase.name().into(),
-            group_type: GROUP_TYPE.into(),
+            group_state: group.state().into(),
+            group_type: group.team.as_ref().map_or("classic", |_| "consumer").into(),
         };
         self.groups.values().map(|group| entry(group)).collect()
     }
 }
 
 impl Group {
+    fn state(&self) -> &'static str {
+        self.team
+            .as_ref()
+            .map_or(self.phase.name(), |team| team.state())
+    }
+
     /// What members want and have is shown only while it is settled.
     fn describe(&self) -> DescribedGroup {
         let protocol = self.protocol.as_ref();
@@ -99,12 +118,19 @@ impl Group {
             member_metadata: member.profile.metadata(protocol),
             member_assignment: protocol.map_or_else(Bytes::new, |_| member.assignment.clone()),
         };
+        let (protocol_data, members) = match &self.team {
+            Some(team) => team.in_classic_form(),
+            None => (
+                protocol.cloned().unwrap_or_default(),
+                self.members.iter().map(member).collect(),
+            ),
+        };
         DescribedGroup {
             group_id: self.id.clone(),
-            group_state: self.phase.name().into(),
+            group_state: self.state().into(),
             protocol_type: self.protocol_type.clone(),
-            protocol_data: protocol.cloned().unwrap_or_default(),
-            members: self.members.iter().map(member).collect(),
+            protocol_data,
+            members,
             ..Default::default()
         }
     }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use corewood_wire::Timestamp;
 use corewood_wire::kafka::consumer_protocol::{PROTOCOL_TYPE, Subscription};
-use corewood_wire::kafka::offsets_log::OffsetKey;
 use corewood_wire::kafka::{ErrorCode, Str, versioned};
 
 use super::group::{Group, Phase};
@@ -47,6 +46,7 @@ impl Coordinator {
         match self.groups.get(id) {
             None => at_once(ErrorCode::GROUP_ID_NOT_FOUND),
             Some(group) if group.phase != Phase::Empty => at_once(ErrorCode::NON_EMPTY_GROUP),
+            Some(group) if group.is_in_transaction() => at_once(ErrorCode::NON_EMPTY_GROUP),
             Some(group) if group.is_dying() => at_once(ErrorCode::COORDINATOR_NOT_AVAILABLE),
             Some(_) => {
                 let (reply, pending) = Reply::new();
@@ -73,7 +73,8 @@ impl Coordinator {
 
 impl Group {
     pub(super) fn subscriptions(&self) -> Subscriptions {
-        let mut topics = HashSet::new();
+        let of_team = self.team.iter().flat_map(|team| team.topic_names());
+        let mut topics = HashSet::from_iter(of_team.cloned());
         for (_, member) in self.members.iter() {
             let metadata = member.profile.metadata(self.protocol.as_ref());
             match versioned::decode::<Subscription>(&metadata) {
@@ -102,8 +103,8 @@ impl Group {
         self.next_sweep = earlier(self.next_sweep, Some(step.now.instant + wait));
     }
 
-    pub(super) fn plan_sweep_for(&mut self, key: &OffsetKey, commit: &Commit, step: &Step<'_>) {
-        match commit.applies(&key.topic, key.partition, step.topics) {
+    pub(super) fn plan_sweep_for(&mut self, key: (&str, i32), commit: &Commit, step: &Step<'_>) {
+        match commit.applies(key.0, key.1, step.topics) {
             true => self.plan_sweep(self.expiry(commit, step), step),
             false => self.plan_sweep(step.now.wall, step),
         }
@@ -117,6 +118,10 @@ impl Group {
             return;
         }
         let grace = GRACE.min(step.rules.offset_retention);
+        // A tombstone would take back an offset that is staged.
+        if self.is_in_transaction() {
+            return self.plan_sweep(after(now.wall, grace.min(RETRY_WAIT)), step);
+        }
         if let (Phase::Empty, true, Some(last_change)) =
             (self.phase, self.offsets.is_empty(), self.last_change)
         {
@@ -176,6 +181,9 @@ impl Group {
         });
         if is_last {
             draft.push_group(&self.id, None);
+            if self.team.is_some() {
+                draft.push_end_of_team(&self.id);
+            }
         }
         self.write(draft, Sequel::Burial { is_last }, step);
     }

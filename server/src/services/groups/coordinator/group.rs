@@ -18,6 +18,8 @@ use super::expiry::Death;
 use super::members::Members;
 use super::memory::GROUP_BYTES;
 use super::offsets::Offsets;
+use super::staged::Staged;
+use super::team::Team;
 use super::writes::InFlight;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -66,7 +68,10 @@ pub(super) struct Group {
     pub protocol: Option<Str>,
     pub leader: Option<Str>,
     pub members: Members,
+    /// With one, the group has no other members, and its phase says only whether that has any.
+    pub team: Option<Box<Team>>,
     pub offsets: Offsets,
+    pub staged: Staged,
     /// Oldest first.
     pub in_flight: VecDeque<InFlight>,
     /// For the offsets in flight.
@@ -90,7 +95,9 @@ impl Group {
             protocol: None,
             leader: None,
             members: Members::default(),
+            team: None,
             offsets: Offsets::default(),
+            staged: Staged::default(),
             in_flight: VecDeque::new(),
             reserved_bytes: 0,
             last_change: None,
@@ -109,13 +116,16 @@ impl Group {
 
     pub(super) fn bytes(&self) -> usize {
         let names = self.id.len() + self.protocol_type.len();
-        GROUP_BYTES + names + self.members.bytes() + self.offsets.bytes() + self.reserved_bytes
+        let offsets = self.offsets.bytes() + self.staged.bytes() + self.reserved_bytes;
+        let team = self.team.as_ref().map_or(0, |team| team.bytes());
+        GROUP_BYTES + names + self.members.bytes() + team + offsets
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
         // A sweep judges by durable offsets, and must not bury a newer one that is in flight.
         let sweep = self.next_sweep.filter(|_| self.in_flight.is_empty());
-        let deadlines = [self.phase_deadline, self.members.next_check(), sweep];
+        let team = self.team.as_ref().and_then(|team| team.deadline());
+        let deadlines = [self.phase_deadline, self.members.next_check(), team, sweep];
         deadlines.into_iter().flatten().min()
     }
 

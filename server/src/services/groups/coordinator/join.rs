@@ -103,6 +103,7 @@ impl Group {
         if !self.is_compatible(request) {
             return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
         }
+        self.disband(step)?;
         let (id, instance_id) = (&request.member_id, request.group_instance_id.as_deref());
         if id.is_empty() {
             let id = join.new_member_id();

@@ -13,6 +13,12 @@ pub(super) const PROTOCOL_BYTES: usize = 192;
 pub(super) const PROMISE_BYTES: usize = 128;
 pub(super) const TOPIC_BYTES: usize = 832;
 pub(super) const OFFSET_BYTES: usize = 128;
+pub(super) const STAGED_BYTES: usize = 640;
+pub(super) const TEAM_BYTES: usize = 2048;
+pub(super) const TEAMMATE_BYTES: usize = 1536;
+pub(super) const NAME_BYTES: usize = 96;
+pub(super) const PATTERN_BYTES: usize = 32 << 10;
+pub(super) const PARTITION_BYTES: usize = 160;
 
 /// The most that one batch may hold, and so the most that a group's members may take together.
 /// The offsets log accepts batches of twice this size.

@@ -1,8 +1,5 @@
-//! The rules of Kafka's classic group protocol, for the groups of one core. No I/O.
-//!
-//! Requests, finished writes and the time go in. Out come answers, batches for the offsets log
-//! ([`Coordinator::take_writes`]) and the next deadline. An answer that may have to wait is a
-//! [`Pending`], which is answered unless its group moves away, and which its holder may drop at any time.
+//! The rules of Kafka's group protocols, for the groups of one core. No I/O. The newer one is in
+//! [`team`], and offsets are the same under both.
 //!
 //! Members change in memory first, and are stored when a generation has its assignment. Offsets
 //! change in memory only when their records are durable, so nobody sees what a crash could undo.
@@ -18,7 +15,9 @@ mod offsets;
 mod rebalance;
 mod replay;
 mod session;
+mod staged;
 mod sync;
+mod team;
 #[cfg(test)]
 mod tests;
 mod writes;
@@ -27,65 +26,28 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
-use corewood_wire::kafka::{ErrorCode, Str};
-use corewood_wire::{Timestamp, TopicId};
+use corewood_wire::ProducerId;
+use corewood_wire::kafka::{ErrorCode, Str, offsets_log};
 use group::Group;
 pub(crate) use join::Join;
 use memory::Memory;
-pub(super) use replay::{Replay, ReplayError};
-use tokio::sync::oneshot;
-pub(super) use writes::Write;
+use replay::Replayed;
+pub(crate) use staged::Stake;
+pub(crate) use team::Beat;
 
-/// An answer, now or later.
-pub(crate) type Pending<T> = oneshot::Receiver<T>;
-
-/// The other end of a [`Pending`].
-#[derive(Debug)]
-struct Reply<T>(oneshot::Sender<T>);
-
-impl<T> Reply<T> {
-    fn new() -> (Self, Pending<T>) {
-        let (sender, pending) = oneshot::channel();
-        (Self(sender), pending)
-    }
-
-    fn send(self, answer: T) {
-        drop(self.0.send(answer));
-    }
-}
-
-fn at_once<T>(answer: T) -> Pending<T> {
-    let (reply, pending) = Reply::new();
-    reply.send(answer);
-    pending
-}
+use crate::services::machine::{
+    Machine, Moment, Pending, Reply, Topics, World, Write, at_once, milliseconds,
+};
 
 /// What the operator decides.
 #[derive(Debug, Clone)]
 pub(crate) struct Rules {
     pub initial_rebalance_delay: Duration,
     pub session_timeouts: RangeInclusive<Duration>,
+    pub team_heartbeat_interval: Duration,
+    pub team_session_timeout: Duration,
     pub offset_retention: Duration,
     pub memory_bytes: usize,
-}
-
-/// Sessions go by a clock that cannot be set, and offsets by one that outlasts the process.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Moment {
-    pub instant: Instant,
-    pub wall: Timestamp,
-}
-
-pub(crate) trait Topics {
-    /// The id of `topic`, if it exists and has `partition`.
-    fn id(&self, topic: &str, partition: i32) -> Option<TopicId>;
-}
-
-/// How things stand when an event happens.
-#[derive(Clone, Copy)]
-pub(crate) struct World<'a> {
-    pub now: Moment,
-    pub topics: &'a dyn Topics,
 }
 
 /// What a group may use while it handles one event.
@@ -95,6 +57,7 @@ struct Step<'a> {
     rules: &'a Rules,
     memory: &'a mut Memory,
     writes: &'a mut Vec<Write>,
+    stakes: &'a mut BTreeSet<(ProducerId, Str)>,
 }
 
 #[derive(Debug)]
@@ -105,6 +68,62 @@ pub(crate) struct Coordinator {
     deadlines: BTreeSet<(Instant, Str)>,
     memory: Memory,
     writes: Vec<Write>,
+    /// The groups in which each producer has staged offsets.
+    stakes: BTreeSet<(ProducerId, Str)>,
+}
+
+impl Machine for Coordinator {
+    const LOG: &'static str = offsets_log::TOPIC;
+    type Replay = Replayed;
+
+    fn adopt(&mut self, replay: Replayed, world: World<'_>) {
+        for (id, stored) in replay.groups {
+            self.with_group(&id, world, |group, step| group.restore(stored, step));
+        }
+    }
+
+    fn take_writes(&mut self) -> Vec<Write> {
+        std::mem::take(&mut self.writes)
+    }
+
+    fn written(&mut self, id: &str, outcome: Result<(), String>, world: World<'_>) {
+        self.with_group(id, world, |group, step| {
+            let outcome = outcome.map_err(|cause| {
+                step.warn(format_args!("cannot store group {:?}: {cause}", group.id));
+                ErrorCode::COORDINATOR_NOT_AVAILABLE
+            });
+            group.written(outcome, step);
+        });
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.deadlines.first().map(|(deadline, _)| *deadline)
+    }
+
+    fn wake(&mut self, world: World<'_>) -> bool {
+        let first = self.deadlines.first();
+        let Some((_, id)) = first.filter(|first| first.0 <= world.now.instant).cloned() else {
+            return false;
+        };
+        self.with_group(&id, world, |group, step| {
+            group.expire_sessions(step);
+            group.enforce_phase_deadline(step);
+            group.tend_team(step);
+            group.sweep(step);
+        });
+        true
+    }
+
+    fn abandon(&mut self, has_moved: impl Fn(&str) -> bool) {
+        self.stakes.retain(|(_, id)| !has_moved(id));
+        for (id, group) in self.groups.extract_if(|id, _| has_moved(id)) {
+            self.memory.used_bytes -= group.bytes();
+            self.memory.unwritten_bytes -= group.unwritten_bytes();
+            if let Some(deadline) = group.deadline() {
+                self.deadlines.remove(&(deadline, id));
+            }
+        }
+    }
 }
 
 impl Coordinator {
@@ -114,42 +133,8 @@ impl Coordinator {
             deadlines: BTreeSet::new(),
             memory: Memory::new(rules.memory_bytes),
             writes: Vec::new(),
+            stakes: BTreeSet::new(),
             rules,
-        }
-    }
-
-    /// Each is to be appended in this order, and reported to [`Coordinator::written`] in it.
-    pub(super) fn take_writes(&mut self) -> Vec<Write> {
-        std::mem::take(&mut self.writes)
-    }
-
-    /// When [`Coordinator::wake`] next has something to do.
-    pub(super) fn deadline(&self) -> Option<Instant> {
-        self.deadlines.first().map(|(deadline, _)| *deadline)
-    }
-
-    /// Attends to one group whose deadline has come. Returns whether there was one.
-    pub(super) fn wake(&mut self, world: World<'_>) -> bool {
-        let first = self.deadlines.first();
-        let Some((_, id)) = first.filter(|first| first.0 <= world.now.instant).cloned() else {
-            return false;
-        };
-        self.with_group(&id, world, |group, step| {
-            group.expire_sessions(step);
-            group.enforce_phase_deadline(step);
-            group.sweep(step);
-        });
-        true
-    }
-
-    /// Forgets the groups that `has_moved` to another coordinator, with their writes in flight.
-    pub(super) fn abandon(&mut self, has_moved: impl Fn(&str) -> bool) {
-        for (id, group) in self.groups.extract_if(|id, _| has_moved(id)) {
-            self.memory.used_bytes -= group.bytes();
-            self.memory.unwritten_bytes -= group.unwritten_bytes();
-            if let Some(deadline) = group.deadline() {
-                self.deadlines.remove(&(deadline, id));
-            }
         }
     }
 
@@ -181,6 +166,7 @@ impl Coordinator {
             rules: &self.rules,
             memory: &mut self.memory,
             writes: &mut self.writes,
+            stakes: &mut self.stakes,
             now,
             topics,
         };
@@ -201,11 +187,6 @@ impl Coordinator {
         }
         outcome
     }
-}
-
-/// A negative time, which only a careless client sends, is none.
-fn milliseconds(count: impl Into<i64>) -> Duration {
-    Duration::from_millis(count.into().try_into().unwrap_or(0))
 }
 
 /// The earlier of two deadlines, either of which may be never.

@@ -1,6 +1,5 @@
 //! A group's records on their way to the log, and what follows when they are there.
 
-use bytes::Bytes;
 use corewood_wire::batch::BatchBuilder;
 use corewood_wire::kafka::join_group::JoinGroupResponse;
 use corewood_wire::kafka::leave_group::LeaveGroupResponse;
@@ -10,21 +9,16 @@ use corewood_wire::kafka::offsets_log::{
     Entry, GroupKey, GroupMember, GroupValue, OffsetKey, OffsetValue,
 };
 use corewood_wire::kafka::{ErrorCode, Str};
+use corewood_wire::{ProducerId, Sequence};
 
 use super::group::Group;
 use super::members::Member;
 use super::offsets::Commit;
-use super::{Coordinator, Reply, Step, World, commit};
+use super::team::Told;
+use super::{Reply, Stake, Step, Write, commit};
 
 /// What an offset's record takes at most, beside its strings.
 const RECORD_BYTES: usize = 96;
-
-/// A batch for the partition of the offsets log that holds `group`.
-#[derive(Debug)]
-pub(crate) struct Write {
-    pub group: Str,
-    pub batch: Bytes,
-}
 
 /// What waits for a write.
 #[derive(Debug)]
@@ -36,6 +30,7 @@ pub(super) enum Sequel {
     Leave(Reply<LeaveGroupResponse>, LeaveGroupResponse),
     Commit(Reply<OffsetCommitResponse>, OffsetCommitResponse),
     OffsetDelete(Reply<OffsetDeleteResponse>, OffsetDeleteResponse),
+    Beat(Box<Told>),
     Sweep,
     /// A part of the group's deletion.
     Burial {
@@ -46,6 +41,8 @@ pub(super) enum Sequel {
 #[derive(Debug)]
 pub(super) struct InFlight {
     entries: Vec<Entry>,
+    /// Whose transaction they are part of.
+    pub producer: Option<ProducerId>,
     batch_bytes: usize,
     /// What the offsets will grow by.
     reserved_bytes: usize,
@@ -70,6 +67,7 @@ pub(super) struct Draft {
     /// No less than the records of the offsets among them will take.
     pub bytes: usize,
     pub reserved_bytes: usize,
+    pub stake: Option<Stake>,
 }
 
 impl Draft {
@@ -89,41 +87,40 @@ impl Draft {
         self.entries.push(Entry::Offset(key, value));
     }
 
+    pub(super) fn push_end_of_team(&mut self, group: &Str) {
+        let group = group.clone();
+        self.entries.push(Entry::Team(GroupKey { group }, None));
+    }
+
     pub(super) fn push_group(&mut self, group: &Str, value: Option<GroupValue>) {
         let group = group.clone();
         self.entries.push(Entry::Group(GroupKey { group }, value));
     }
 }
 
-impl Coordinator {
-    /// Takes the outcome of the oldest write of `group` that has not had one.
-    pub(crate) fn written(&mut self, group: &str, outcome: Result<(), String>, world: World<'_>) {
-        self.with_group(group, world, |group, step| {
-            let outcome = outcome.map_err(|cause| {
-                step.warn(format_args!("cannot store group {:?}: {cause}", group.id));
-                ErrorCode::COORDINATOR_NOT_AVAILABLE
-            });
-            group.written(outcome, step);
-        });
-    }
-}
-
 impl Group {
     pub(super) fn write(&mut self, draft: Draft, sequel: Sequel, step: &mut Step<'_>) {
         let mut builder = BatchBuilder::new();
+        if let Some(Stake { producer, .. }) = draft.stake {
+            builder
+                .producer(producer.id, producer.epoch, Sequence::NONE)
+                .transactional();
+        }
         for (key, value) in draft.entries.iter().map(Entry::encode) {
             builder.push(step.now.wall, Some(&key), value.as_deref());
         }
-        let (group, batch) = (self.id.clone(), builder.finish());
+        let (key, batch) = (self.id.clone(), builder.finish());
         step.memory.unwritten_bytes += batch.len();
         self.reserved_bytes += draft.reserved_bytes;
         self.in_flight.push_back(InFlight {
             entries: draft.entries,
+            producer: draft.stake.map(|stake| stake.producer.id),
             batch_bytes: batch.len(),
             reserved_bytes: draft.reserved_bytes,
             sequel,
         });
-        step.writes.push(Write { group, batch });
+        let pass = draft.stake.map(|stake| stake.pass);
+        step.writes.push(Write { key, batch, pass });
     }
 
     pub(super) fn unwritten_bytes(&self) -> usize {
@@ -157,7 +154,7 @@ impl Group {
         }
     }
 
-    fn written(&mut self, outcome: Result<(), ErrorCode>, step: &mut Step<'_>) {
+    pub(super) fn written(&mut self, outcome: Result<(), ErrorCode>, step: &mut Step<'_>) {
         let write = self
             .in_flight
             .pop_front()
@@ -168,7 +165,7 @@ impl Group {
         step.memory.unwritten_bytes -= write.batch_bytes;
         self.reserved_bytes -= write.reserved_bytes;
         if outcome.is_ok() {
-            self.apply(&write.entries, step);
+            self.apply(&write.entries, write.producer, step);
         }
         match write.sequel {
             Sequel::None => {}
@@ -180,6 +177,7 @@ impl Group {
             Sequel::OffsetDelete(reply, answer) => {
                 reply.send(outcome.map_or_else(commit::deletion_refusal, |()| answer));
             }
+            Sequel::Beat(told) => self.finish_beat(*told, outcome),
             Sequel::Sweep => self.finish_sweep(outcome, step),
             Sequel::Burial { is_last } => self.finish_burial(is_last, outcome, step),
         }
@@ -187,21 +185,40 @@ impl Group {
     }
 
     /// The members are ahead of their records already, so only offsets change here.
-    fn apply(&mut self, entries: &[Entry], step: &Step<'_>) {
-        self.last_change = Some(step.now.wall);
+    fn apply(&mut self, entries: &[Entry], producer: Option<ProducerId>, step: &mut Step<'_>) {
         for entry in entries {
-            match entry {
-                Entry::Offset(key, Some(value)) => {
-                    let commit = Commit::from(value);
-                    self.plan_sweep_for(key, &commit, step);
-                    self.offsets.insert(&key.topic, key.partition, commit);
+            let Entry::Offset(key, value) = entry else {
+                continue;
+            };
+            match (value.as_ref().map(Commit::from), producer) {
+                (Some(commit), Some(producer)) => self.staged.insert(producer, key, commit),
+                (Some(commit), None) => {
+                    self.settle_offset((&key.topic, key.partition), commit, step)
                 }
-                Entry::Offset(key, None) => self.offsets.remove(&key.topic, key.partition),
-                Entry::Group(..) => {}
+                (None, _) => self.offsets.remove(&key.topic, key.partition),
+            }
+            if producer.is_none() {
+                self.staged.supersede(key);
             }
         }
+        step.stakes.extend(producer.map(|it| (it, self.id.clone())));
+        self.note_change(step);
+    }
+
+    pub(super) fn settle_offset(&mut self, key: (&str, i32), commit: Commit, step: &Step<'_>) {
+        self.plan_sweep_for(key, &commit, step);
+        self.offsets.insert(key.0, key.1, commit);
+    }
+
+    pub(super) fn note_change(&mut self, step: &Step<'_>) {
+        self.last_change = Some(step.now.wall);
         if self.offsets.is_empty() {
             self.next_sweep = Some(step.now.instant);
         }
+    }
+
+    /// Whether a transaction that has not ended has offsets here, durable or not.
+    pub(super) fn is_in_transaction(&self) -> bool {
+        !self.staged.is_empty() || self.in_flight.iter().any(|it| it.producer.is_some())
     }
 }

@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use corewood_storage::{Batches, Read};
+use corewood_storage::{Batches, Ended, Read};
 use corewood_wire::Offset;
 use corewood_wire::kafka::fetch::{
-    FetchRequest, FetchResponse, FetchableTopicResponse, PartitionData,
+    AbortedTransaction, FetchRequest, FetchResponse, FetchableTopicResponse, PartitionData,
 };
 use corewood_wire::kafka::{ErrorCode, Records, RequestHeader};
 
@@ -14,7 +14,6 @@ use crate::protocols::kafka::response::Response;
 
 /// The first version whose clients know KAFKA_STORAGE_ERROR.
 const STORAGE_ERROR_VERSION_MIN: i16 = 6;
-const READ_COMMITTED: i8 = 1;
 
 pub(super) struct Answer {
     pub response: FetchResponse,
@@ -22,17 +21,15 @@ pub(super) struct Answer {
     batches: Vec<Batches>,
     last_topic: Option<Rc<TopicKey>>,
     version: i16,
-    isolation_level: i8,
 }
 
 impl Answer {
-    pub(super) fn new(version: i16, isolation_level: i8) -> Self {
+    pub(super) fn new(version: i16) -> Self {
         Self {
             response: FetchResponse::default(),
             batches: Vec::new(),
             last_topic: None,
             version,
-            isolation_level,
         }
     }
 
@@ -59,9 +56,13 @@ impl Answer {
 
     fn fill(&mut self, entry: &mut PartitionData, read: Read) {
         entry.high_watermark = read.bounds.end;
-        entry.last_stable_offset = read.bounds.end;
+        entry.last_stable_offset = read.stable_end;
         entry.log_start_offset = read.bounds.start;
-        entry.aborted_transactions = (self.isolation_level == READ_COMMITTED).then(Vec::new);
+        let list = |ended: Ended| AbortedTransaction {
+            producer_id: ended.producer.id,
+            first_offset: ended.first,
+        };
+        entry.aborted_transactions = read.aborted.map(|it| it.into_iter().map(list).collect());
         let bytes = read.batches.bytes();
         entry.records = Records::External(bytes);
         self.batches.extend((bytes > 0).then_some(read.batches));

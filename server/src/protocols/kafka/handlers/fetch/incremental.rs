@@ -77,7 +77,11 @@ impl OpenSession {
     pub(super) async fn fetch(
         &mut self,
         broker: &Broker,
-        Terms { limit, patience }: Terms,
+        Terms {
+            limit,
+            patience,
+            isolation,
+        }: Terms,
         hurry: impl Future<Output = ()>,
         answer: &mut Answer,
     ) {
@@ -91,7 +95,7 @@ impl OpenSession {
         loop {
             session.note_changes(subscription.take_notices());
             let (tags, wanted) = session.due();
-            let located = Located::find(broker, &wanted);
+            let located = Located::find(broker, &wanted, isolation);
             let outcomes = broker.partitions.read(&located.fetches, limit).await;
             let is_last = !may_wait || located.has_refusals() || patience.is_met_by(&outcomes);
 

@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use answer::Answer;
 use bytes::Bytes;
-use corewood_storage::ReadLimit;
+use corewood_storage::{Isolation, ReadLimit};
 use corewood_wire::kafka::fetch::{FetchRequest, TOPIC_ID_VERSION_MIN};
 use corewood_wire::kafka::{DecodeError, ErrorCode, RequestHeader};
 pub(super) use incremental::OpenSession;
 use wanted::{Located, Wanted, size};
 
-use super::{Broker, Call};
+use super::{Broker, Call, isolation};
 use crate::partitions::Patience;
 use crate::protocols::kafka::response::Response;
 
@@ -30,6 +30,7 @@ const NEW_SESSION: i32 = 0;
 struct Terms {
     limit: ReadLimit,
     patience: Patience,
+    isolation: Isolation,
 }
 
 impl Terms {
@@ -41,6 +42,7 @@ impl Terms {
                 memory_bytes: broker.budget.shared_bytes_max(),
                 at_least_one: true,
             },
+            isolation: isolation(request.isolation_level),
             patience: Patience {
                 bytes_min: size(request.min_bytes),
                 wait_max: wait.min(broker.profile.timeouts.idle),
@@ -59,7 +61,7 @@ pub(super) async fn respond(
 ) -> Result<Response, DecodeError> {
     let request: FetchRequest = header.decode_body(body)?;
     let terms = Terms::new(broker, &request);
-    let mut answer = Answer::new(version, request.isolation_level);
+    let mut answer = Answer::new(version);
     let (id, epoch) = (request.session_id, request.session_epoch);
     let has_ids = version >= TOPIC_ID_VERSION_MIN;
     let wanted = wanted::named(request.topics, has_ids);
@@ -100,7 +102,7 @@ async fn fetch_all(
     hurry: impl Future<Output = ()>,
     answer: &mut Answer,
 ) {
-    let located = Located::find(broker, wanted);
+    let located = Located::find(broker, wanted, terms.isolation);
     if located.has_refusals() {
         terms.patience.bytes_min = 0;
     }

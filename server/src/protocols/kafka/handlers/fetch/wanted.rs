@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use corewood_storage::{LogError, Read};
+use corewood_storage::{Isolation, LogError, Read};
 use corewood_wire::kafka::fetch::{FetchTopic, ForgottenTopic};
 use corewood_wire::kafka::{ErrorCode, Str};
 use corewood_wire::{LeaderEpoch, Offset, TopicId};
@@ -92,7 +92,7 @@ pub(super) struct Located {
 }
 
 impl Located {
-    pub(super) fn find(broker: &Broker, wanted: &[Wanted]) -> Self {
+    pub(super) fn find(broker: &Broker, wanted: &[Wanted], isolation: Isolation) -> Self {
         let mut fetches = Vec::with_capacity(wanted.len());
         let mut refusals = Vec::with_capacity(wanted.len());
         for (topic, run) in by_topic(wanted) {
@@ -104,6 +104,7 @@ impl Located {
                     target,
                     offset: wanted.offset,
                     bytes_max: wanted.bytes_max,
+                    isolation,
                 }));
             }
         }

@@ -12,18 +12,12 @@ use corewood_wire::kafka::list_groups::{ListGroupsRequest, ListGroupsResponse};
 use corewood_wire::kafka::{ErrorCode, Str};
 
 use super::answer;
-use crate::protocols::kafka::handlers::Call;
+use crate::protocols::kafka::handlers::{Call, distinct};
 
 /// The first version of DescribeGroups in which a missing group is an error.
 const GROUP_NOT_FOUND_VERSION_MIN: i16 = 6;
 /// Bits of Kafka's ACL operations: all that apply to a group.
-const ALL_GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
-
-fn distinct(mut ids: Vec<Str>) -> Vec<Str> {
-    let mut seen = HashSet::new();
-    ids.retain(|id| seen.insert(id.clone()));
-    ids
-}
+pub(super) const ALL_GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
 
 /// An empty filter lets everything through.
 fn filter(words: &[Str]) -> impl Fn(&str) -> bool + use<> {
@@ -35,7 +29,7 @@ pub(crate) async fn list(
     Call { broker, .. }: Call<'_>,
     request: ListGroupsRequest,
 ) -> ListGroupsResponse {
-    let (mut groups, is_whole) = broker.groups.list().await;
+    let (mut groups, is_whole) = broker.groups.gather(|it, _| it.list()).await;
     let (has_state, has_type) = (
         filter(&request.states_filter),
         filter(&request.types_filter),

@@ -5,11 +5,13 @@ pub(super) mod admin;
 pub(super) mod membership;
 pub(super) mod offsets;
 pub(crate) mod rebalance;
+pub(super) mod teams;
 
 use corewood_wire::kafka::ErrorCode;
 
 use super::Broker;
-use crate::services::groups::{Coordinator, Pending, World};
+use crate::services::groups::Coordinator;
+use crate::services::{Pending, World};
 
 /// Waits for the answer to a request that a coordinator has taken, if one has.
 async fn answer<T>(taken: Result<Pending<T>, ErrorCode>) -> Result<T, ErrorCode> {

@@ -18,6 +18,8 @@ use corewood_wire::kafka::offset_fetch::{
 use super::perform;
 use crate::protocols::kafka::Broker;
 use crate::protocols::kafka::handlers::Call;
+use crate::services::World;
+use crate::services::groups::{Coordinator, Stake};
 
 /// The first version of OffsetCommit whose clients know GROUP_ID_NOT_FOUND.
 const GROUP_NOT_FOUND_VERSION_MIN: i16 = 9;
@@ -33,11 +35,24 @@ pub(crate) async fn commit(
         true => ErrorCode::GROUP_ID_NOT_FOUND,
         false => ErrorCode::ILLEGAL_GENERATION,
     };
+    store(broker, request, Ok(None), if_unknown).await
+}
+
+/// Commits offsets, or with a `stake` stages them. If that is an error, each gets it.
+pub(crate) async fn store(
+    broker: &Broker,
+    request: OffsetCommitRequest,
+    stake: Result<Option<Stake>, ErrorCode>,
+    if_unknown: ErrorCode,
+) -> OffsetCommitResponse {
     let request = std::sync::Arc::new(request);
-    let sent = request.clone();
-    let outcome = perform(broker, &request.group_id, move |coordinator, world| {
-        coordinator.commit(&sent, if_unknown, world)
-    });
+    let outcome = async {
+        let (sent, stake) = (request.clone(), stake?);
+        let commit = move |it: &mut Coordinator, world: World<'_>| {
+            it.commit(&sent, stake, if_unknown, world)
+        };
+        perform(broker, &request.group_id, commit).await
+    };
     outcome.await.unwrap_or_else(|error_code| {
         let refuse = |topic: &OffsetCommitRequestTopic| OffsetCommitResponseTopic {
             name: topic.name.clone(),
@@ -84,7 +99,7 @@ pub(crate) async fn fetch(
         response
             .groups
             .push(match seen.insert(wanted.group_id.clone()) {
-                true => fetch_group(broker, wanted).await,
+                true => fetch_group(broker, wanted, request.require_stable).await,
                 false => OffsetFetchResponseGroup {
                     group_id: wanted.group_id,
                     topics: Vec::new(),
@@ -95,10 +110,18 @@ pub(crate) async fn fetch(
     response
 }
 
-async fn fetch_group(broker: &Broker, wanted: OffsetFetchRequestGroup) -> OffsetFetchResponseGroup {
+async fn fetch_group(
+    broker: &Broker,
+    wanted: OffsetFetchRequestGroup,
+    require_stable: bool,
+) -> OffsetFetchResponseGroup {
     let group_id = wanted.group_id.clone();
     let found = broker.groups.ask(&group_id, move |coordinator, world| {
-        coordinator.fetch(&wanted.group_id, wanted.topics.as_deref(), world)
+        let mut offsets = coordinator.fetch(&wanted.group_id, wanted.topics.as_deref(), world);
+        if require_stable {
+            coordinator.withhold_unstable(&wanted.group_id, &mut offsets);
+        }
+        offsets
     });
     let found = found.await;
     OffsetFetchResponseGroup {
@@ -122,7 +145,7 @@ async fn fetch_in_old_form(
         topics: (request.topics.as_ref()).map(|topics| topics.iter().map(renew).collect()),
         ..Default::default()
     };
-    let found = fetch_group(broker, wanted).await;
+    let found = fetch_group(broker, wanted, request.require_stable).await;
     let error_code = found.error_code;
     let topics = match error_code.is_error() && version < GROUP_ERROR_VERSION_MIN {
         true => (request.topics.into_iter().flatten())

@@ -10,7 +10,8 @@ use super::answer;
 use crate::protocols::kafka::Broker;
 use crate::protocols::kafka::handlers::Client;
 use crate::runtime::Lease;
-use crate::services::groups::{Join, Pending};
+use crate::services::Pending;
+use crate::services::groups::Join;
 
 const REBALANCE_TIMEOUT_VERSION_MIN: i16 = 1;
 const MEMBER_ID_REQUIRED_VERSION_MIN: i16 = 4;
@@ -71,8 +72,7 @@ fn describe_join(
         request.rebalance_timeout_ms = request.session_timeout_ms;
     }
     Join {
-        // As Java prints an address, which is what Kafka's tools expect.
-        client_host: format!("/{}", client.address.ip().to_canonical()).into(),
+        client_host: client.host(),
         unique: Uuid::new_v4(),
         can_retry_with_id: version >= MEMBER_ID_REQUIRED_VERSION_MIN,
         can_skip_assignment: version >= SKIP_ASSIGNMENT_VERSION_MIN,

@@ -11,6 +11,7 @@ use super::super::Rules;
 use super::super::group::Phase;
 use super::requests::{WISHES, Wishes};
 use super::rig::{Answer, Client, Rig};
+use crate::services::machine::Machine;
 
 const SEEDS: u64 = 150;
 const STEPS: usize = 500;
@@ -50,6 +51,7 @@ impl Run {
             session_timeouts: Duration::from_secs(6)..=Duration::from_secs(60),
             offset_retention: RETENTION,
             memory_bytes: rng.choice([10 << 10, 1 << 20, 1 << 20]).unwrap(),
+            ..super::RULES
         });
         for (name, group, instance_id) in CLIENTS {
             let client = rig.client(name);

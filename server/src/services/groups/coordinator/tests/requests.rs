@@ -141,7 +141,7 @@ impl Rig {
             topics: offsets.iter().map(topic).collect(),
         };
         self.ask(client, Answer::Commit, |it, world| {
-            it.commit(&request, ErrorCode::GROUP_ID_NOT_FOUND, world)
+            it.commit(&request, None, ErrorCode::GROUP_ID_NOT_FOUND, world)
         });
     }
 

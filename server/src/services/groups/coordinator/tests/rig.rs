@@ -16,6 +16,7 @@ use tokio::sync::oneshot::error::TryRecvError;
 
 use super::super::group::Phase;
 use super::super::*;
+use crate::services::machine::Replay;
 
 #[derive(Debug)]
 pub enum Answer {
@@ -40,12 +41,23 @@ pub struct Client {
 
 /// Each topic has four partitions.
 #[derive(Default)]
-pub struct Catalog(BTreeMap<String, TopicId>);
+pub struct Catalog(BTreeMap<String, TopicId>, u64);
 
 impl Topics for Catalog {
-    fn id(&self, topic: &str, partition: i32) -> Option<TopicId> {
-        let id = self.0.get(topic).copied();
-        id.filter(|_| (0..4).contains(&partition))
+    fn find(&self, topic: &str) -> Option<(TopicId, i32)> {
+        Some((*self.0.get(topic)?, 4))
+    }
+
+    fn name(&self, topic: TopicId) -> Option<&str> {
+        Some(self.0.iter().find(|it| *it.1 == topic)?.0)
+    }
+
+    fn after(&self, name: &str) -> Option<&str> {
+        self.0.keys().map(String::as_str).find(|it| *it > name)
+    }
+
+    fn shape(&self) -> u64 {
+        self.1
     }
 }
 
@@ -97,7 +109,7 @@ impl Rig {
         World { now, topics }
     }
 
-    fn drive<T>(&mut self, event: impl FnOnce(&mut Coordinator, World<'_>) -> T) -> T {
+    pub fn drive<T>(&mut self, event: impl FnOnce(&mut Coordinator, World<'_>) -> T) -> T {
         let (now, topics) = (self.now, &self.catalog);
         let outcome = event(&mut self.coordinator, World { now, topics });
         self.disk.extend(self.coordinator.take_writes());
@@ -119,6 +131,7 @@ impl Rig {
             let leader = group.leader.as_ref().and_then(|leader| members.get(leader));
             assert_eq!(leader.is_none(), members.is_empty());
             match group.phase {
+                _ if group.team.is_some() => assert!(members.is_empty()),
                 Phase::Empty => assert!(members.is_empty()),
                 Phase::Joining(_) => assert!(group.phase_deadline.is_some()),
                 _ => assert!(members.all_offer(group.protocol.as_ref().unwrap())),
@@ -135,10 +148,12 @@ impl Rig {
         self.ids_issued += 1;
         let id = TopicId(self.ids_issued.to_be_bytes());
         self.catalog.0.entry(name.to_owned()).or_insert(id);
+        self.catalog.1 += 1;
     }
 
     pub fn delete_topic(&mut self, name: &str) {
         self.catalog.0.remove(name);
+        self.catalog.1 += 1;
         self.drive(Coordinator::topics_deleted);
     }
 
@@ -159,13 +174,13 @@ impl Rig {
             false => Err("the disk is full".to_owned()),
         };
         self.log.extend(succeeds.then(|| write.batch.clone()));
-        self.drive(|coordinator, world| coordinator.written(&write.group, outcome, world));
+        self.drive(|coordinator, world| coordinator.written(&write.key, outcome, world));
         Some(write)
     }
 
     /// What a restart would begin with.
     pub fn replayed(&self) -> Coordinator {
-        let mut replay = Replay::default();
+        let mut replay = Replayed::default();
         for batch in &self.log {
             replay.read(batch).unwrap();
         }

@@ -69,6 +69,7 @@ impl Play {
             session_timeouts: time("6s")..=time("30m"),
             offset_retention: options.time("retention").unwrap_or(time("7d")),
             memory_bytes: options.number("memory").unwrap_or(1 << 20),
+            ..super::RULES
         };
         Self {
             rig: Rig::new(rules),

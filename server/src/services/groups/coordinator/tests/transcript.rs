@@ -78,6 +78,7 @@ pub fn batch(batch: &[u8]) -> String {
     let show = |entry| match entry {
         Entry::Offset(key, None) => format!("no {}/{}", key.topic, key.partition),
         Entry::Offset(key, Some(it)) => format!("{}/{}={}", key.topic, key.partition, it.offset),
+        Entry::Team(..) | Entry::Teammate(..) => unreachable!("the scenarios have no teams"),
         Entry::Group(_, None) => "no group".to_owned(),
         Entry::Group(_, Some(it)) => {
             let members = it.members.iter();

@@ -1,4 +1,4 @@
-//! Taking up the groups in a partition of the offsets log when this core comes to lead it, and
+//! Taking up the subjects in a partition of a service's log when this core comes to lead it, and
 //! letting go of them when it ceases to.
 
 use std::rc::Rc;
@@ -6,21 +6,20 @@ use std::rc::Rc;
 use corewood_storage::{LogError, LogId};
 use corewood_wire::kafka::ErrorCode;
 
-use super::coordinator::{Replay, ReplayError};
-use super::{Groups, partition_of};
-use crate::cluster::OFFSETS_TOPIC;
+use super::host::Host;
+use super::machine::{Machine, Replay, ReplayError, partition_of};
 use crate::partitions::{PartitionError, Target};
 use crate::runtime::Turn;
 
 pub(super) const LOADING: ErrorCode = ErrorCode::COORDINATOR_LOAD_IN_PROGRESS;
 
-/// A partition of the offsets log that has been loaded.
+/// A partition of the log that has been loaded.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Home {
     pub target: Target,
     /// Tells this load from every other.
     pub number: u64,
-    /// If not, a part of it would give old offsets, or none, as if they were the latest.
+    /// If not, a part of it would give old state, or none, as if it were the latest.
     is_readable: bool,
 }
 
@@ -32,24 +31,24 @@ enum LoadError {
     Replay(#[from] ReplayError),
 }
 
-impl Groups {
-    /// Whether the groups in `target`, a replica of this core's, can be served.
-    pub(super) fn check_home(&self, target: Target) -> Result<(), ErrorCode> {
+impl<M: Machine> Host<M> {
+    /// Whether the subjects in `target`, a replica of this core's, can be served.
+    pub(super) fn check_home(&self, target: Target) -> Result<Home, ErrorCode> {
         let home = self.homes.borrow().get(&target.log.partition).copied();
         let home = home.filter(|home| home.target.leader_epoch == target.leader_epoch);
         match (self.partitions.is_established(target), home) {
-            (Ok(true), Some(home)) if home.is_readable => Ok(()),
+            (Ok(true), Some(home)) if home.is_readable => Ok(home),
             (Ok(_), None) | (Ok(false), _) => Err(LOADING),
-            // Another core has heard of the offsets log first.
+            // Another core has heard of the log first.
             (Err(PartitionError::Log(LogError::Unknown)), _) => Err(LOADING),
             (Err(PartitionError::NotLeader), _) => Err(ErrorCode::NOT_COORDINATOR),
             _ => Err(ErrorCode::COORDINATOR_NOT_AVAILABLE),
         }
     }
 
-    /// The partitions of the offsets log that the metadata has this core lead.
+    /// The partitions of the log that the metadata has this core lead.
     fn led(&self) -> Vec<Target> {
-        let log = self.partitions.catalog().by_name(OFFSETS_TOPIC).cloned();
+        let log = self.partitions.catalog().by_name(M::LOG).cloned();
         let replicas = log
             .iter()
             .flat_map(|log| log.replicas().map(move |it| (log, it)));
@@ -58,22 +57,24 @@ impl Groups {
     }
 
     pub(super) fn home_states(&self) -> impl Iterator<Item = Result<(), ErrorCode>> {
-        self.led().into_iter().map(|target| self.check_home(target))
+        self.led()
+            .into_iter()
+            .map(|target| self.check_home(target).map(drop))
     }
 
-    fn is_current(&self, target: Target) -> bool {
+    pub(super) fn is_current(&self, target: Target) -> bool {
         self.partitions.is_established(target).unwrap_or(false)
     }
 
     fn leave_home(&self, partition: i32) {
         self.homes.borrow_mut().remove(&partition);
-        self.drive(|coordinator, _| coordinator.abandon(|id| partition_of(id) == partition));
+        self.drive(|machine, _| machine.abandon(|key| partition_of(key) == partition));
     }
 
     pub(super) async fn follow_leadership(self: Rc<Self>) {
-        let mut loads = 0;
-        loop {
-            self.partitions.leadership_changed().await;
+        let (mut loads, mut leadership) = (0, self.partitions.leadership());
+        leadership.mark_changed();
+        while leadership.changed().await.is_ok() {
             let homes = Vec::from_iter(self.homes.borrow().values().copied());
             for home in homes.into_iter().filter(|it| !self.is_current(it.target)) {
                 self.leave_home(home.target.log.partition);
@@ -99,18 +100,19 @@ impl Groups {
         // If it has been deposed meanwhile, this is undone before any request can see it.
         self.homes.borrow_mut().insert(partition, home);
         match replay {
-            Ok(replay) => self.drive(|coordinator, world| coordinator.adopt(replay, world)),
+            Ok(replay) => self.drive(|machine, world| machine.adopt(replay, world)),
             Err(error) => {
                 tracing::error!(
-                    "the groups in {OFFSETS_TOPIC}-{partition} are unavailable: {error}"
+                    "the records in {}-{partition} are unavailable: {error}",
+                    M::LOG
                 );
             }
         }
     }
 
-    async fn replay(&self, log: LogId) -> Result<Replay, LoadError> {
+    async fn replay(&self, log: LogId) -> Result<M::Replay, LoadError> {
         let (mut scan, mut turn) = (self.partitions.scan(log), Turn::begin());
-        let mut replay = Replay::default();
+        let mut replay = M::Replay::default();
         while let Some(runs) = scan.next().await? {
             for run in runs {
                 replay.read(&run)?;
