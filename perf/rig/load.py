@@ -66,8 +66,8 @@ class Contender:
                 break
 
     def prepare_cache(self) -> None:
-        """Corewood writes past the page cache, and a host may take minutes to give it back."""
-        if self.broker.is_kafka:
+        """Only for those that write to the page cache, since filling it may take a minute."""
+        if self.broker.program in ("kafka", "portable"):
             machine.fill_page_cache(self.broker.scratch)
 
     def _has_segments(self, topic: str) -> bool:

@@ -18,7 +18,7 @@ CONTENDERS = {
     "portable": "Corewood, portable I/O",
     "two-cores": "Corewood, two cores",
 }
-# Linux starts writing back after 35 s at the latest, and throttles at a fifth of the memory.
+# By default Linux starts writing back after 35 s, and throttles at a fifth of the memory.
 FULL = {"rounds": 5, "seconds": 40.0, "brief": 6.0, "warm_up": 20.0, "gigabytes": 12.0}
 QUICK = {"rounds": 1, "seconds": 2.0, "brief": 2.0, "warm_up": 6.0, "gigabytes": 2.0}
 # Setting each of these up takes a minute or more.

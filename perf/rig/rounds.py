@@ -33,6 +33,8 @@ def run(options: Options, scratch: Path) -> Iterator[Results]:
         workloads = [it for it in WORKLOADS if it.name in options.only and it.nodes == nodes]
         with ExitStack() as stack:
             contenders = list(_start(stack, options, scratch, nodes)) if workloads else []
+            # The first has a JVM that has compiled nothing yet.
+            workloads[:1] = [replace(it, warm_up_share=2) for it in workloads[:1]]
             for workload in workloads:
                 for name, sample in _rounds(workload, contenders, options, scratch):
                     _note(results, workload.name, name, sample)
@@ -67,6 +69,8 @@ def _rounds(
     for contender in contenders:
         # Without a compiler to wait for, it is enough to have touched the memory and the files.
         seconds = options.warm_up * workload.warm_up_share if contender.name == "kafka" else 1
+        if contender.name == "kafka":
+            contender.prepare_cache()
         workload.warm_up(replace(contender, seconds=seconds))
     for number in range(options.rounds):
         first = number % len(contenders)

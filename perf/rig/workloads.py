@@ -115,15 +115,15 @@ class Kept(Workload):
 
 
 WORKLOADS = [
-    Workload("one-record", f"{ONE_RECORD} --partitions 16 --connections 64", warm_up_share=2),
+    Workload("one-record", f"{ONE_RECORD} --partitions 16 --connections 64"),
     Brief("lone", f"{ONE_RECORD} --in-flight 1", machine.sync_and_round_trip),
     Workload("end-to-end", f"{STEADY} --consumers 1"),
     Workload("bulk", BULK, machine.durable_writes, warm_up_share=0.25),
     Workload("single", SINGLE, warm_up_share=0.1),
     Workload("tail", f"{BULK} --consumers 4", warm_up_share=0.5),
     Drain("drain", STEADY, size_share=0.4),
-    Kept("fan-out", f"{FAN_OUT} --partitions 1000", size_share=0.1),
+    Kept("fan-out", f"{FAN_OUT} --partitions 1000", size_share=0.2),
     # Its target is Corewood's own rate, and Kafka cannot create so many partitions in one request.
     Kept("wide", f"{FAN_OUT} --partitions 10000", size_share=0.1, includes_kafka=False),
-    Workload("replicated", f"{BULK} --replicas 3", nodes=3, warm_up_share=2, size_share=1 / 3),
+    Workload("replicated", f"{BULK} --replicas 3", nodes=3, size_share=1 / 3),
 ]
