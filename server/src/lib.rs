@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `daemon` | start-up, the listener and shutdown |
 //! | `protocols` | requests and responses: thin adapters |
-//! | `services` | consumer groups, their offsets, and transactions |
+//! | `services` | consumer groups, transactions, held messages and queues |
 //! | `partitions` | appending to and reading from any partition, from any core; replication |
 //! | `cluster` | metadata: which nodes and topics exist, and who leads |
 //! | `runtime` | mailboxes between cores, sockets and the memory budget |
@@ -17,3 +17,12 @@ mod protocols;
 mod runtime;
 mod services;
 pub mod settings;
+
+/// The seeds for a simulation: those in `SIMULATION_SEEDS`, or else the first `count`.
+#[cfg(test)]
+fn simulation_seeds(count: u64) -> std::ops::Range<u64> {
+    std::env::var("SIMULATION_SEEDS").map_or(0..count, |text| {
+        let (first, end) = text.split_once("..").expect("a range such as 0..100");
+        first.parse().unwrap()..end.parse().unwrap()
+    })
+}

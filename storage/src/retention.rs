@@ -18,6 +18,8 @@ pub struct Retention {
     pub age: Option<Duration>,
     /// A segment goes if this much is left without it.
     pub bytes: Option<u64>,
+    /// The records before this are no longer needed.
+    pub spent_end: Offset,
 }
 
 impl Retention {
@@ -36,9 +38,10 @@ impl Retention {
         for (index, segment) in segments.iter().enumerate() {
             remaining = remaining.saturating_sub(segment.end.0);
             let is_surplus = self.bytes.is_some_and(|bytes| remaining >= bytes);
+            let is_spent = segment.end_offset <= self.spent_end;
             let expiry = self.expiry(segment, segments.get(index + 1));
             let is_expired = expiry.is_some_and(|expiry| expiry < now);
-            if segment.end_offset > durable_end || !(is_surplus || is_expired) {
+            if segment.end_offset > durable_end || !(is_surplus || is_expired || is_spent) {
                 break;
             }
             cutoff = Some(segment.end_offset);
@@ -76,7 +79,7 @@ mod tests {
     fn by_age(times: &[(i64, i64)], now: i64) -> Option<i64> {
         let retention = Retention {
             age: Some(Duration::from_secs(20)),
-            bytes: None,
+            ..Retention::default()
         };
         let cutoff = retention.cutoff(&segments(times), Offset(30), Timestamp(now));
         cutoff.map(|offset| offset.0)
@@ -113,8 +116,8 @@ mod tests {
     fn a_log_is_never_cut_to_less_than_its_size_limit() {
         for (bytes, cutoff) in [(201, None), (200, Some(10)), (1, Some(20)), (0, Some(30))] {
             let retention = Retention {
-                age: None,
                 bytes: Some(bytes),
+                ..Retention::default()
             };
             let found = retention.cutoff(&segments(&[(0, 0); 3]), Offset(30), Timestamp(0));
             assert_eq!(found, cutoff.map(Offset));

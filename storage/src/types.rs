@@ -81,6 +81,15 @@ pub struct LogId {
     pub partition: i32,
 }
 
+impl LogId {
+    /// The same partition of [`TopicId::kin`].
+    #[must_use]
+    pub fn kin(self, number: u8) -> Self {
+        let topic = self.topic.kin(number);
+        Self { topic, ..self }
+    }
+}
+
 /// Counts the truncations of a log, so that replay cannot revive what one of them discarded.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Generation(pub u32);

@@ -67,6 +67,12 @@ impl Sub for Offset {
     }
 }
 
+impl ProducerId {
+    /// The server's own, for the held records that it releases. A log never forgets it, and takes
+    /// any of its batches that is no retry.
+    pub const RELEASER: Self = Self(i64::MAX);
+}
+
 impl Sequence {
     /// The sequence `records` later. Sequences wrap from `i32::MAX` to 0.
     #[must_use]
@@ -100,6 +106,20 @@ pub struct TopicId(pub [u8; 16]);
 impl TopicId {
     /// Kafka's way to say that there is none.
     pub const NONE: Self = Self([0; 16]);
+
+    /// Where a random UUID has two zeros.
+    const KIN_BYTE: usize = 6;
+    const KIN_SHIFT: u32 = 4;
+
+    /// The id of this topic's companion `number`, from 1 to 3. Number 0 is the topic itself.
+    /// Partitions of kin that have the same number are kept on one core.
+    #[must_use]
+    pub fn kin(mut self, number: u8) -> Self {
+        assert!(number < 4);
+        let byte = &mut self.0[Self::KIN_BYTE];
+        *byte = *byte & !(3 << Self::KIN_SHIFT) | number << Self::KIN_SHIFT;
+        self
+    }
 }
 
 impl fmt::Display for TopicId {

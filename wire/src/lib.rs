@@ -1,6 +1,7 @@
 //! Bytes to messages and back. Nothing here does I/O.
 
 pub mod batch;
+pub mod headers;
 mod ids;
 pub mod kafka;
 mod varint;

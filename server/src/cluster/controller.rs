@@ -17,7 +17,7 @@ use super::peers::{Request, Response};
 use super::planning::Planner;
 use super::{
     Amendment, Cluster, Defaults, Election, Growth, Link, NewTopic, Node, NodeId, Overrides,
-    Reassignment, Rebalance, Reconfiguration, Rejection, moves,
+    QueueReconfiguration, Reassignment, Rebalance, Reconfiguration, Rejection, Side, moves,
 };
 use crate::runtime::{Addresses, CoreId, random_bytes};
 
@@ -210,6 +210,30 @@ impl Controller {
     ) -> Result<(), ChangeError> {
         self.command(dry_run, move |planner| planner.reconfigure(wish.clone()))
             .await
+    }
+
+    pub(crate) async fn reconfigure_queue(
+        &self,
+        wish: QueueReconfiguration,
+        dry_run: DryRun,
+    ) -> Result<(), ChangeError> {
+        self.command(dry_run, move |planner| {
+            planner.reconfigure_queue(wish.clone())
+        })
+        .await
+    }
+
+    /// Gives `topic` that side, unless it has it.
+    pub(crate) async fn add_side(&self, topic: TopicId, side: Side) -> Result<(), ChangeError> {
+        self.grant(move |planner| {
+            planner
+                .metadata
+                .topic(topic)
+                .ok_or(Rejection::UnknownTopic)?;
+            let is_lacking = planner.metadata.topic(side.of_topic(topic)).is_none();
+            Ok((is_lacking.then_some(Command::AddSide(topic, side)), ()))
+        })
+        .await
     }
 
     /// When this returns, the topic's files are gone from this node.

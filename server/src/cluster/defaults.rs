@@ -1,7 +1,8 @@
 //! Where a topic's settings come from when it does not give them itself, and how they are edited.
 
+use super::definition::words;
 use super::metadata::Metadata;
-use super::topic_settings::{DEFINITIONS, words};
+use super::topic_settings::DEFINITIONS;
 use super::{Definition, Kind, NodeId, Overrides, Rejection, Scope, TopicSettings};
 use crate::settings::Settings;
 
@@ -9,6 +10,7 @@ use crate::settings::Settings;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Source {
     Topic,
+    Queue,
     Node,
     Cluster,
     /// A flag, a variable or the file.
@@ -27,8 +29,8 @@ pub(crate) struct Defaults {
 
 /// One setting, and every value that it has been given.
 #[derive(Debug)]
-pub(crate) struct Explanation {
-    pub definition: &'static Definition,
+pub(crate) struct Explanation<S: 'static = TopicSettings> {
+    pub definition: &'static Definition<S>,
     /// The one in force comes first.
     pub values: Vec<(Source, String)>,
 }
@@ -121,18 +123,15 @@ impl Defaults {
 }
 
 impl Edit {
-    /// Changes the `overrides` of `scope`. A list that they lack starts as it is `beneath` them.
-    pub(super) fn apply(
+    /// Changes `overrides`. A list that they lack starts as it is `beneath` them. A refusal calls the
+    /// setting `name`.
+    pub(super) fn apply<S: Clone>(
         self,
-        definition: &Definition,
-        scope: Scope,
+        definition: &Definition<S>,
+        name: &str,
         overrides: &mut Overrides,
-        beneath: &TopicSettings,
+        beneath: &S,
     ) -> Result<(), Rejection> {
-        let name = match scope {
-            Scope::Topic(_) => definition.name,
-            _ => definition.broker_name,
-        };
         let old = overrides.remove(definition.name);
         let old = old.unwrap_or_else(|| definition.value_in(beneath));
         let new = match self {

@@ -14,12 +14,14 @@
 mod consensus;
 mod controller;
 mod defaults;
+mod definition;
 mod driver;
 mod liveness;
 mod metadata;
 mod moves;
 mod peers;
 mod planning;
+mod queue_settings;
 mod spread;
 mod steward;
 mod topic_name;
@@ -28,18 +30,23 @@ mod topic_settings;
 pub(crate) use consensus::Archive;
 pub(crate) use controller::{ChangeError, Controller, Overview};
 pub(crate) use defaults::{Defaults, Edit, Explanation, Source};
+pub(crate) use definition::{Definition, Kind, Overrides};
 pub use driver::ClusterError;
 pub(crate) use driver::{Cluster, ErrandRunner, Link, LocalNode, Roster, Update};
 #[cfg(test)]
 pub(crate) use liveness::{Liveness, Pulse};
 pub(crate) use metadata::{
-    Amendment, Incarnation, Node, NodeId, Nodes, Partition, Rejection, Scope, Standing, Tip, Topic,
+    Amendment, Incarnation, Node, NodeId, Nodes, Partition, Rejection, Scope, Side, Standing, Tip,
+    Topic,
 };
 #[cfg(test)]
 pub(crate) use metadata::{Command, DiskId, Metadata, Registration};
 pub(crate) use moves::{Election, Reassignment, Rebalance};
-pub(crate) use planning::{Growth, INTERNAL_PARTITIONS, NewTopic, Reconfiguration};
+pub(crate) use planning::{
+    Growth, INTERNAL_PARTITIONS, NewTopic, QueueReconfiguration, Reconfiguration,
+};
+pub(crate) use queue_settings::{Beginning, QueueOverrides, QueueSettings};
 #[cfg(test)]
 pub(crate) use steward::Steward;
 pub(crate) use topic_name::TopicName;
-pub(crate) use topic_settings::{Definition, Kind, Overrides, TopicSettings};
+pub(crate) use topic_settings::TopicSettings;

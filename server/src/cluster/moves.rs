@@ -83,10 +83,12 @@ pub(super) fn elect(
     partition: (&str, i32),
     election: Election,
 ) -> Result<(LogId, Amendment), Rejection> {
-    let (_, log, partition) = find(metadata, partition)?;
+    let (topic, log, partition) = find(metadata, partition)?;
     let preferred = partition.replicas[0];
     let amendment = match election {
-        Election::Preferred if partition.leader == Some(preferred) => {
+        Election::Preferred
+            if partition.leader == Some(preferred) || topic.name.side().is_some() =>
+        {
             Err(Rejection::ElectionNotNeeded)
         }
         Election::Preferred if partition.in_sync.contains(&preferred) => Ok(Amendment::Prefer),
@@ -115,6 +117,11 @@ pub(super) fn reassign(
     wish: &Reassignment,
 ) -> Result<(LogId, Amendment), Rejection> {
     let (topic, log, partition) = find(metadata, (&wish.topic, wish.partition))?;
+    if topic.name.side().is_some() {
+        return Err(Rejection::InvalidAssignment(
+            "this topic moves with the one that it serves",
+        ));
+    }
     let Some(to) = &wish.to else {
         let cancel = partition.moving.as_ref().map(|_| Amendment::CancelMove);
         return Ok((log, cancel.ok_or(Rejection::NotMoving)?));
@@ -143,7 +150,7 @@ pub(super) fn due(metadata: &Metadata) -> Vec<(LogId, Amendment)> {
     let takes_replicas = |id: &NodeId| nodes.get(id).is_some_and(|it| it.takes_replicas());
     let node_count = nodes.keys().filter(|id| takes_replicas(id)).count();
     let (mut spread, mut moves) = (None, Vec::new());
-    for topic in metadata.topics() {
+    for topic in metadata.main_topics() {
         for (log, partition) in topic.logs() {
             let present = partition.destination();
             let count = due_count(topic, present.len(), node_count);
@@ -167,8 +174,11 @@ pub(super) fn rebalance(
         return Err(Rejection::InvalidReplicationFactor(nodes));
     }
     let topics = match &wish.topic {
-        Some(name) => vec![metadata.topic_named(name).ok_or(Rejection::UnknownTopic)?],
-        None => metadata.topics().collect(),
+        Some(name) => {
+            let topic = metadata.main_topics().find(|it| *it.name == **name);
+            vec![topic.ok_or(Rejection::UnknownTopic)?]
+        }
+        None => metadata.main_topics().collect(),
     };
     let mut plans = Vec::new();
     for topic in topics {
@@ -214,13 +224,13 @@ pub(super) fn drain(metadata: &Metadata, node: NodeId) -> Result<Command, Reject
         .iter()
         .filter(|it| *it.0 != node && it.1.takes_replicas());
     let others = others.count();
-    let needs_more = |topic: &&Arc<Topic>| {
+    let needs_more = |topic: &&Topic| {
         topic.partitions.iter().any(|partition| {
             let count = due_count(topic, partition.destination().len(), others);
             count > others || count < topic.replicas_min()
         })
     };
-    let problem = match metadata.topics().find(needs_more) {
+    let problem = match metadata.main_topics().find(needs_more) {
         _ if others == 0 => "no other node holds data; add one first".to_owned(),
         Some(topic) => format!(
             "topic {} needs more replicas than the {others} nodes that would be left; add a node, \

@@ -8,12 +8,15 @@ use super::controller::Created;
 use super::metadata::{Command, IN_SYNC_MIN, Metadata, TOPIC_PARTITIONS_MAX, in_sync_min_of};
 use super::spread::Spread;
 use super::{
-    Defaults, Definition, Edit, NodeId, Overrides, Rejection, Scope, Topic, TopicName, moves,
+    Defaults, Definition, Edit, NodeId, Overrides, QueueSettings, Rejection, Scope, Topic,
+    TopicName, moves,
 };
 use crate::settings::{Replicas, Settings};
 
 /// The place of a group or a transactional id among them follows from its name, so this can never change.
 pub(crate) const INTERNAL_PARTITIONS: i32 = 50;
+const QUEUES_MAX: usize = 10_000;
+const QUEUE_NAME_BYTES_MAX: usize = 1024;
 /// Whatever a changed default could weaken is given here. Small segments keep the log quick to load.
 const INTERNAL_SETTINGS: [(&str, &str); 7] = [
     ("cleanup.policy", "compact"),
@@ -74,6 +77,13 @@ pub(crate) struct Reconfiguration {
     /// Whether the settings that have no edit return to their defaults.
     pub from_scratch: bool,
     pub edits: Vec<(&'static Definition, Edit)>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct QueueReconfiguration {
+    pub queue: Arc<str>,
+    pub from_scratch: bool,
+    pub edits: Vec<(&'static Definition<QueueSettings>, Edit)>,
 }
 
 pub(super) struct Planner<'a> {
@@ -198,6 +208,35 @@ impl Planner<'_> {
         })
     }
 
+    pub(super) fn reconfigure_queue(
+        &self,
+        wish: QueueReconfiguration,
+    ) -> Result<Command, Rejection> {
+        let (queue, all) = (wish.queue, self.metadata.queues());
+        let old = all
+            .get(&queue)
+            .map(|it| Overrides::clone(it))
+            .unwrap_or_default();
+        let mut new = old.clone();
+        new.retain(|_, _| !wish.from_scratch);
+        for (definition, edit) in wish.edits {
+            edit.apply(
+                definition,
+                definition.name,
+                &mut new,
+                &QueueSettings::default(),
+            )?;
+        }
+        let is_one_more = old.is_empty() && !new.is_empty();
+        if is_one_more && (all.len() >= QUEUES_MAX || queue.len() > QUEUE_NAME_BYTES_MAX) {
+            return Err(Rejection::InvalidSetting(format!(
+                "at most {QUEUES_MAX} groups can have settings, each with a name of at most \
+                 {QUEUE_NAME_BYTES_MAX} bytes"
+            )));
+        }
+        Ok(Command::ConfigureQueue { queue, old, new })
+    }
+
     pub(super) fn reconfigure(&self, wish: Reconfiguration) -> Result<Command, Rejection> {
         let scope = wish.scope;
         let replicas = match scope {
@@ -214,7 +253,11 @@ impl Planner<'_> {
         }
         let beneath = self.defaults.beneath(scope)?;
         for (definition, edit) in wish.edits {
-            edit.apply(definition, scope, &mut new, &beneath)?;
+            let name = match scope {
+                Scope::Topic(_) => definition.name,
+                _ => definition.broker_name,
+            };
+            edit.apply(definition, name, &mut new, &beneath)?;
         }
         if new.get(IN_SYNC_MIN) != old.get(IN_SYNC_MIN) {
             check_in_sync_min(&new, replicas.unwrap_or(self.metadata.data_nodes().count()))?;

@@ -39,7 +39,7 @@ impl<'a> Spread<'a> {
             placed: 0,
         };
         if spread.node_count() > 1 {
-            for (_, partition) in metadata.partitions() {
+            for partition in metadata.main_topics().flat_map(|it| &it.partitions) {
                 spread.add(partition.destination());
             }
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::liveness::Liveness;
 use super::metadata::{Command, Metadata};
-use super::{Amendment, Incarnation, Node, NodeId, Standing, moves};
+use super::{Amendment, Incarnation, Node, NodeId, Standing, Topic, moves};
 
 /// Between two looks at every partition.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(1);
@@ -68,7 +68,7 @@ impl Steward {
         }
         self.next_survey = now + SURVEY_INTERVAL;
         let mut amendments = moves::due(metadata);
-        for (log, partition) in metadata.partitions() {
+        for (log, partition) in metadata.main_topics().flat_map(Topic::logs) {
             let preferred = partition.replicas[0];
             let has_proved_steady = |it: &(_, Duration)| now - it.1 >= self.return_delay;
             if partition.leader != Some(preferred)

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use corewood_wire::kafka::{offsets_log, transactions_log};
 use serde::{Deserialize, Serialize};
 
-use super::Rejection;
+use super::{Rejection, Side};
 
 /// With a dash and a partition of five digits, this fills a file name.
 const BYTES_MAX: usize = 249;
@@ -35,7 +35,14 @@ impl TopicName {
 
     /// Whether the server keeps this topic for itself. Clients may only read it.
     pub(crate) fn is_internal(&self) -> bool {
-        INTERNAL.contains(&&**self)
+        INTERNAL.contains(&&**self) || self.side().is_some()
+    }
+
+    /// What it holds for another topic, if it is one of the server's side topics.
+    pub(crate) fn side(&self) -> Option<Side> {
+        Side::ALL
+            .into_iter()
+            .find(|side| self.starts_with(side.prefix()))
     }
 
     pub(crate) fn check_not_internal(&self) -> Result<(), Rejection> {

@@ -1,23 +1,14 @@
 //! The settings of a topic, under Kafka's names.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Display;
-use std::ops::RangeInclusive;
-use std::str::FromStr;
-
 use corewood_wire::batch::Compression;
 
 use super::Rejection;
+use super::definition::{
+    Access, Definition, Kind, Overrides, choice, definitions, either, number, within, words,
+};
 use crate::settings::Settings;
-
-/// Settings that were given, as text.
-pub(crate) type Overrides = BTreeMap<String, String>;
-
 const INT_MAX: i64 = i32::MAX as i64;
 const HOUR_MS: i64 = 60 * 60 * 1000;
-/// No value needs more, and this much of a client's text is enough to recognise it in a message.
-const TEXT_CHARACTERS_MAX: usize = 100;
-
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct TopicSettings {
     /// Whether the retention limits apply.
@@ -25,6 +16,7 @@ pub(crate) struct TopicSettings {
     pub compact: bool,
     /// `None` leaves batches as they were sent.
     pub compression: Option<Compression>,
+    pub delays: bool,
     pub delete_retention_ms: i64,
     pub flush_async: bool,
     pub flush_ms: i64,
@@ -43,54 +35,6 @@ pub(crate) struct TopicSettings {
     pub segment_ms: i64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Boolean,
-    Int,
-    Long,
-    Ratio,
-    Word,
-    /// Words with commas between them.
-    List,
-}
-
-#[derive(Debug)]
-pub(crate) struct Definition {
-    pub name: &'static str,
-    /// The name under which a broker holds the default.
-    pub broker_name: &'static str,
-    pub kind: Kind,
-    pub meaning: &'static str,
-    access: Access,
-}
-
-#[derive(Debug)]
-struct Access {
-    /// On failure, says what is accepted.
-    set: fn(&mut TopicSettings, &str) -> Result<(), String>,
-    get: fn(&TopicSettings) -> String,
-}
-
-macro_rules! number {
-    ($field:ident, $range:expr) => {
-        Access {
-            set: |settings, text| number(text, $range).map(|value| settings.$field = value),
-            // This keeps the point in a whole ratio, as Kafka does.
-            get: |settings| format!("{:?}", settings.$field),
-        }
-    };
-}
-
-/// Two words, for false and for true.
-macro_rules! either {
-    ($field:ident, $words:expr) => {
-        Access {
-            set: |settings, text| choice(text, &$words).map(|index| settings.$field = index == 1),
-            get: |settings| $words[usize::from(settings.$field)].to_owned(),
-        }
-    };
-}
-
 /// A setting of which one value describes what the server does, and no other is supported.
 macro_rules! fixed {
     ($value:literal) => {
@@ -101,62 +45,54 @@ macro_rules! fixed {
     };
 }
 
-macro_rules! definitions {
-    ($($name:literal, $broker_name:literal, $kind:ident, $access:expr, $meaning:literal;)*) => {
-        pub(super) const DEFINITIONS: &[Definition] = &[$(Definition {
-            name: $name,
-            broker_name: $broker_name,
-            kind: Kind::$kind,
-            meaning: $meaning,
-            access: $access,
-        }),*];
-    };
-}
-
 definitions! {
-    "cleanup.policy", "log.cleanup.policy", List, CLEANUP_POLICY,
+    TopicSettings:
+"cleanup.policy", "log.cleanup.policy": List, CLEANUP_POLICY,
         "Whether old records go by the retention limits (delete), by key (compact), or both.";
-    "compression.type", "compression.type", Word, COMPRESSION_TYPE,
+    "compression.type", "compression.type": Word, COMPRESSION_TYPE,
         "The codec that batches are stored in. With producer, they are stored as they were sent.";
-    "delete.retention.ms", "log.cleaner.delete.retention.ms", Long,
+    "delayed.delivery.enable", "delayed.delivery.enable": Boolean,
+        either!(delays, ["false", "true"]),
+        "Whether a record with a delay in its headers is held until it is due.";
+    "delete.retention.ms", "log.cleaner.delete.retention.ms": Long,
         number!(delete_retention_ms, 0..=i64::MAX),
         "How long a tombstone stays after compaction has first reached it.";
-    "flush.mode", "log.flush.mode", Word, either!(flush_async, ["sync", "async"]),
+    "flush.mode", "log.flush.mode": Word, either!(flush_async, ["sync", "async"]),
         "Whether a batch is acknowledged once it is on disk (sync), or from memory (async).";
-    "flush.ms", "log.flush.interval.ms", Long, number!(flush_ms, 0..=i64::MAX),
+    "flush.ms", "log.flush.interval.ms": Long, number!(flush_ms, 0..=i64::MAX),
         "With flush.mode=async, how far acknowledgements may run ahead of the disk.";
-    "max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms", Long,
+    "max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms": Long,
         number!(max_compaction_lag_ms, 1..=i64::MAX),
         "The age at which a segment is rolled and compacted, whatever the dirty ratio.";
-    "max.message.bytes", "message.max.bytes", Int, number!(max_message_bytes, 0..=64 << 20),
+    "max.message.bytes", "message.max.bytes": Int, number!(max_message_bytes, 0..=64 << 20),
         "The largest batch.";
-    "message.timestamp.after.max.ms", "log.message.timestamp.after.max.ms", Long,
+    "message.timestamp.after.max.ms", "log.message.timestamp.after.max.ms": Long,
         number!(timestamp_after_max_ms, 0..=i64::MAX),
         "How far in the future a record's time may be.";
-    "message.timestamp.type", "log.message.timestamp.type", Word,
+    "message.timestamp.type", "log.message.timestamp.type": Word,
         either!(log_append_time, ["CreateTime", "LogAppendTime"]),
         "Whose clock gives a record its time.";
-    "min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio", Ratio,
+    "min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio": Ratio,
         number!(min_cleanable_dirty_ratio, 0.0..=1.0),
         "The share of a partition that must be new before it is compacted again.";
-    "min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms", Long,
+    "min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms": Long,
         number!(min_compaction_lag_ms, 0..=i64::MAX),
         "The age below which no record is compacted.";
-    "min.insync.replicas", "min.insync.replicas", Int, number!(in_sync_min, 1..=INT_MAX),
+    "min.insync.replicas", "min.insync.replicas": Int, number!(in_sync_min, 1..=INT_MAX),
         "The copies that acks=all needs, and that a record needs before consumers see it.";
-    "retention.bytes", "log.retention.bytes", Long, number!(retention_bytes, -1..=i64::MAX),
+    "retention.bytes", "log.retention.bytes": Long, number!(retention_bytes, -1..=i64::MAX),
         "The size beyond which a partition's oldest segments are deleted, or -1.";
-    "retention.ms", "log.retention.ms", Long, number!(retention_ms, -1..=i64::MAX),
+    "retention.ms", "log.retention.ms": Long, number!(retention_ms, -1..=i64::MAX),
         "The age of its newest record at which a segment is deleted, or -1.";
-    "segment.bytes", "log.segment.bytes", Int, number!(segment_bytes, 1 << 20..=INT_MAX),
+    "segment.bytes", "log.segment.bytes": Int, number!(segment_bytes, 1 << 20..=INT_MAX),
         "The size at which a new segment is started.";
-    "segment.ms", "log.roll.ms", Long, number!(segment_ms, 1..=i64::MAX),
+    "segment.ms", "log.roll.ms": Long, number!(segment_ms, 1..=i64::MAX),
         "The age of a segment at which the next batch starts a new one.";
-    "unclean.leader.election.enable", "unclean.leader.election.enable", Boolean, fixed!("false"),
+    "unclean.leader.election.enable", "unclean.leader.election.enable": Boolean, fixed!("false"),
         "Whether a replica that lacks acknowledged records may become leader.";
 }
 
-const CLEANUP_POLICY: Access = Access {
+const CLEANUP_POLICY: Access<TopicSettings> = Access {
     set: |settings, text| {
         (settings.compact, settings.delete) = (false, false);
         for word in words(text) {
@@ -178,7 +114,7 @@ const CLEANUP_POLICY: Access = Access {
 /// After the first, in the order of [`Compression::ALL`].
 const COMPRESSION_TYPES: [&str; 6] = ["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"];
 
-const COMPRESSION_TYPE: Access = Access {
+const COMPRESSION_TYPE: Access<TopicSettings> = Access {
     set: |settings, text| {
         let codec = choice(text, &COMPRESSION_TYPES)?.checked_sub(1);
         settings.compression = codec.map(|index| Compression::ALL[index]);
@@ -190,92 +126,23 @@ const COMPRESSION_TYPE: Access = Access {
     },
 };
 
-fn number<T>(text: &str, range: RangeInclusive<T>) -> Result<T, String>
-where
-    T: FromStr + PartialOrd + Display,
-{
-    let value = text.parse().ok().filter(|value| range.contains(value));
-    value.ok_or_else(|| format!("a number from {} to {}", range.start(), range.end()))
-}
-
-fn choice(text: &str, choices: &[&str]) -> Result<usize, String> {
-    let index = choices.iter().position(|choice| *choice == text);
-    index.ok_or_else(|| choices.join(" or "))
-}
-
-/// The items of a [`Kind::List`].
-pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
-    let words = text.split(',').map(str::trim);
-    words.filter(|word| !word.is_empty())
-}
-
-fn excerpt(text: &str) -> String {
-    text.chars().take(TEXT_CHARACTERS_MAX).collect()
-}
-
 impl Definition {
     /// The one that a topic knows as `name`.
     pub(crate) fn named(name: &str) -> Result<&'static Self, Rejection> {
-        Self::find(name, |known| known.name, "is not a supported topic setting")
+        Self::find(
+            DEFINITIONS,
+            name,
+            |known| known.name,
+            "is not a supported topic setting",
+        )
     }
 
     /// The one whose default a broker knows as `name`.
     pub(crate) fn with_broker_name(name: &str) -> Result<&'static Self, Rejection> {
         let problem = "is not one of the broker settings that can change while it runs";
-        Self::find(name, |known| known.broker_name, problem)
-    }
-
-    fn find(
-        name: &str,
-        name_of: fn(&Self) -> &str,
-        problem: &str,
-    ) -> Result<&'static Self, Rejection> {
-        let found = DEFINITIONS.iter().find(|known| name_of(known) == name);
-        found.ok_or_else(|| {
-            let known = Vec::from_iter(DEFINITIONS.iter().map(name_of)).join(", ");
-            let name = excerpt(name);
-            Rejection::InvalidSetting(format!("{name:?} {problem}; those are {known}"))
-        })
-    }
-
-    pub(super) fn value_in(&self, settings: &TopicSettings) -> String {
-        (self.access.get)(settings)
-    }
-
-    /// A refusal calls the setting `name`.
-    fn set(&self, settings: &mut TopicSettings, name: &str, text: &str) -> Result<(), Rejection> {
-        let outcome = match text.len() {
-            ..=TEXT_CHARACTERS_MAX => (self.access.set)(settings, text),
-            _ => Err(format!("at most {TEXT_CHARACTERS_MAX} characters")),
-        };
-        outcome.map_err(|accepted| {
-            let text = excerpt(text);
-            Rejection::InvalidSetting(format!("{name} cannot be {text:?}; use {accepted}"))
-        })
-    }
-
-    /// Checks what a client gave under `name` by trying it on `scratch`, and gives the form in which
-    /// it is stored and described.
-    pub(super) fn plain_form(
-        &self,
-        scratch: &mut TopicSettings,
-        name: &str,
-        text: &str,
-    ) -> Result<String, Rejection> {
-        let text = match self.kind {
-            Kind::Boolean => &text.trim().to_ascii_lowercase(),
-            _ => text.trim(),
-        };
-        self.set(scratch, name, text)?;
-        if self.kind != Kind::List {
-            return Ok(self.value_in(scratch));
-        }
-        // The order stays, since tools compare what they set with what they read.
-        let mut seen = BTreeSet::new();
-        Ok(Vec::from_iter(words(text).filter(|word| seen.insert(*word))).join(","))
+        Self::find(DEFINITIONS, name, |known| known.broker_name, problem)
     }
 }
-
 impl TopicSettings {
     /// What the server was started with.
     pub(super) fn of_server(settings: &Settings) -> Self {
@@ -283,6 +150,7 @@ impl TopicSettings {
             delete: true,
             compact: false,
             compression: None,
+            delays: false,
             delete_retention_ms: 24 * HOUR_MS,
             flush_async: false,
             flush_ms: 1000,

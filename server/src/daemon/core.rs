@@ -16,7 +16,7 @@ use crate::host;
 use crate::partitions::{Partitions, ScrubPace};
 use crate::protocols::kafka::{self, Broker, Profile};
 use crate::runtime::{Addresses, Budget, CoreId, FileSenders, Inbox, MemoryPlan, Post};
-use crate::services::{self, Directory, groups, transactions};
+use crate::services::{self, Directory, groups, queues, transactions};
 use crate::settings::Settings;
 
 /// Connections that a core has been dealt and has not picked up yet.
@@ -121,17 +121,24 @@ async fn assemble(
             interval: settings.scrub_interval,
         }));
     }
-    let rules = (
-        group_rules(settings, limits.memory),
-        transaction_rules(settings, limits.memory),
-    );
-    let (groups, transactions) =
+    let rules = services::Rules {
+        groups: group_rules(settings, limits.memory),
+        transactions: transaction_rules(settings, limits.memory),
+        held_bytes: limits.memory.held_bytes(),
+        queues: queues::Rules {
+            memory_bytes: limits.memory.queues_bytes(),
+            creates_topics: settings.auto_create_topics,
+        },
+    };
+    let services =
         (common.services).start(id, inboxes.services, &partitions, &common.controller, rules);
     let writer = store.clone();
     let broker = Broker {
         partitions,
-        groups,
-        transactions,
+        groups: services.groups.clone(),
+        transactions: services.transactions.clone(),
+        held: services.held.clone(),
+        queues: services.queues.clone(),
         budget: Rc::new(Budget::new(limits.memory)),
         file_senders: Rc::new(FileSenders::giving_way(move || writer.is_committing())),
         profile: common.profile,

@@ -15,6 +15,9 @@ use super::roles::Waiter;
 use super::{Hosted, Marker, PartitionError, Partitions, Pass, Target};
 use crate::runtime::Reply;
 
+/// How long a batch with gaps waits for followers, if its producer has not said.
+const GAPS_PATIENCE: Duration = Duration::from_secs(30);
+
 /// A batch that its topic accepts.
 #[derive(Debug)]
 pub(crate) struct Append {
@@ -23,6 +26,8 @@ pub(crate) struct Append {
     rules: AppendRules,
     /// Boxed, since most appends have none.
     part: Option<Box<Part>>,
+    /// Records have been taken out of it to be held, under the offsets that it gets.
+    has_gaps: bool,
 }
 
 /// What a batch is to its transaction.
@@ -33,6 +38,35 @@ pub(super) enum Part {
 }
 
 impl Append {
+    /// For a batch that the server has made.
+    pub(super) fn own(
+        hosted: &Hosted,
+        target: Target,
+        batch: ValidBatch,
+        is_essential: bool,
+    ) -> Self {
+        Self {
+            rules: AppendRules {
+                is_essential,
+                ..hosted.append_rules(target.leader_epoch, false)
+            },
+            part: None,
+            has_gaps: false,
+            batch,
+            target,
+        }
+    }
+
+    /// Has `rest` stand for the batch. Whatever its producer asks for, it is then answered only when
+    /// no failover can give its offsets to another.
+    pub(crate) fn leave_gaps(&mut self, rest: ValidBatch) {
+        (self.batch, self.has_gaps) = (rest, true);
+    }
+
+    pub(crate) fn has_gaps(&self) -> bool {
+        self.has_gaps
+    }
+
     pub(crate) fn batch(&self) -> &ValidBatch {
         &self.batch
     }
@@ -118,6 +152,7 @@ impl Partitions {
         Ok(Append {
             rules: hosted.append_rules(target.leader_epoch, settings.flush_async),
             part: None,
+            has_gaps: false,
             batch,
             target,
         })
@@ -134,14 +169,10 @@ impl Partitions {
     ) -> impl Future<Output = Result<(), PartitionError>> + use<> {
         let hosted = self.catalog().by_id(target.log.topic).cloned();
         let appended = hosted.map(|hosted| {
+            let batch = ValidBatch::take_stored(&mut batch).expect("it was just made");
             let append = Append {
-                batch: ValidBatch::take_stored(&mut batch).expect("it was just made"),
-                rules: AppendRules {
-                    is_essential: true,
-                    ..hosted.append_rules(target.leader_epoch, false)
-                },
                 part: part.map(Box::new),
-                target,
+                ..Append::own(&hosted, target, batch, true)
             };
             self.append(vec![append], acks, now)
         });
@@ -187,6 +218,10 @@ impl Partitions {
                     let outcomes = tally.outcomes.drain(..).flatten();
                     this.post.answer(reply, outcomes.collect());
                 }
+            };
+            let acks = match append.has_gaps {
+                true => Acks::Visible(acks.patience().unwrap_or(GAPS_PATIENCE)),
+                false => acks,
             };
             if let Err(error) = self.admit(&append, acks) {
                 answer(Err(error));

@@ -8,7 +8,9 @@ use corewood_storage::{LogError, LogId};
 use corewood_wire::{LeaderEpoch, TopicId};
 
 use super::PartitionError;
-use crate::cluster::{NodeId, Partition, Roster, Topic, TopicName, TopicSettings};
+use crate::cluster::{
+    NodeId, Partition, QueueOverrides, QueueSettings, Roster, Side, Topic, TopicName, TopicSettings,
+};
 use crate::runtime::CoreId;
 
 /// A topic, as this node serves it.
@@ -60,6 +62,7 @@ pub(crate) struct Catalog {
     pub roster: Arc<Roster>,
     /// Counts the topics that have been created, grown or deleted.
     pub shape: u64,
+    pub queues: QueueOverrides,
     by_name: BTreeMap<TopicName, Arc<Hosted>>,
     by_id: HashMap<TopicId, Arc<Hosted>>,
 }
@@ -78,12 +81,37 @@ impl Catalog {
         self.by_name.values()
     }
 
-    /// The first name that comes after `name`.
-    pub(crate) fn name_after(&self, name: &str) -> Option<&TopicName> {
-        let later = (Bound::Excluded(name), Bound::Unbounded);
-        Some(self.by_name.range::<str, _>(later).next()?.0)
+    /// Those that clients find without asking for them by name. A pattern must not match a side.
+    pub(crate) fn listed(&self) -> impl Iterator<Item = &Arc<Hosted>> {
+        self.listed_after("")
     }
 
+    pub(crate) fn listed_after(&self, name: &str) -> impl Iterator<Item = &Arc<Hosted>> + use<'_> {
+        let later = self
+            .by_name
+            .range::<str, _>((Bound::Excluded(name), Bound::Unbounded));
+        later.filter(|it| it.0.side().is_none()).map(|it| it.1)
+    }
+
+    /// The topics that have `side`.
+    pub(crate) fn with_side(&self, side: Side) -> impl Iterator<Item = &Arc<Hosted>> {
+        let later = self
+            .by_name
+            .range::<str, _>((Bound::Included(side.prefix()), Bound::Unbounded));
+        let sides = later.take_while(move |it| it.0.side() == Some(side));
+        sides.filter_map(|it| self.by_id(it.1.topic.id.kin(0)))
+    }
+
+    /// The replica, if it is the leader.
+    pub(crate) fn target(&self, log: LogId) -> Result<Target, PartitionError> {
+        self.by_id(log.topic)
+            .ok_or(LogError::Unknown)?
+            .target(log.partition)
+    }
+
+    pub(crate) fn queue_settings(&self, queue: &str) -> QueueSettings {
+        QueueSettings::in_force(self.queues.get(queue).map(|it| &**it))
+    }
     /// Where to send clients. A node that is cut off cannot say, but for what it has alone.
     pub(crate) fn leader_of(&self, partition: &Partition) -> Option<NodeId> {
         let is_in_doubt = self.roster.is_cut_off && partition.replicas.len() > 1;

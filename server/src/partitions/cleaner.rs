@@ -45,6 +45,7 @@ fn retention(settings: &TopicSettings) -> Retention {
     Retention {
         age: age.map(Duration::from_millis),
         bytes: limit(settings.retention_bytes).filter(applies),
+        ..Retention::default()
     }
 }
 
@@ -171,13 +172,13 @@ impl Partitions {
                         Err(error) => break tracing::warn!("{error}; the next start tries again"),
                     }
                 }
-                let current = self.catalog().by_id(log.topic).cloned();
-                let limits = current
-                    .map(|it| retention(&it.settings))
-                    .unwrap_or_default();
+                let limits = self.with_seat(log, |seat| Retention {
+                    spent_end: seat.spent_end,
+                    ..retention(&seat.hosted.settings)
+                });
                 // Followers take their start from the leader.
                 if let Ok(bounds) = self.bounds(log)
-                    && let Some(cutoff) = self.store.cutoff(log, &limits, now)
+                    && let Some(cutoff) = self.store.cutoff(log, &limits.unwrap_or_default(), now)
                 {
                     starts.push((log, cutoff.min(bounds.end)));
                 }

@@ -1,6 +1,7 @@
 //! Why something cannot be done to a partition.
 
 use corewood_storage::LogError;
+use corewood_wire::Offset;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub(crate) enum PartitionError {
@@ -19,4 +20,12 @@ pub(crate) enum PartitionError {
     TimedOut,
     #[error("the transaction has ended")]
     TransactionOver,
+    #[error("the partition's held messages or queues have not been loaded on this node")]
+    Unloaded,
+    #[error(
+        "offset {0} of a side topic is damaged, or from a newer release; run that, or restore a backup"
+    )]
+    UnreadableNote(Offset),
+    #[error("queues have used up their memory on this core; delete some, or give the server more")]
+    TooManyCursors,
 }

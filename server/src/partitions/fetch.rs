@@ -145,7 +145,7 @@ impl Partitions {
         self.post.answer(reply, outcomes);
     }
 
-    async fn read_one(&self, fetch: Fetch, limit: ReadLimit) -> Outcome {
+    pub(super) async fn read_one(&self, fetch: Fetch, limit: ReadLimit) -> Outcome {
         let log = fetch.target.log;
         let end = self.with_leader(log, |leader| leader.marks().high_watermark)?;
         let read = (self.store).read_isolated(log, fetch.offset..end, fetch.isolation, limit);

@@ -9,7 +9,7 @@ use corewood_wire::TopicId;
 use futures_util::future::join_all;
 
 use super::{Hosted, Partitions};
-use crate::cluster::{LocalNode, NodeId, Topic, TopicName, TopicSettings, Update};
+use crate::cluster::{LocalNode, NodeId, Side, Topic, TopicName, TopicSettings, Update};
 use crate::runtime::{Addresses, CoreId};
 
 /// The map from replicas to cores. It is this node's own business, and is drawn afresh at each
@@ -95,8 +95,13 @@ impl Placement {
                 cores.push(None);
                 continue;
             }
+            let mut kin = Side::ALL
+                .map(|side| side.of(log))
+                .into_iter()
+                .chain([log.kin(0)]);
+            let beside = kin.find_map(|it| Some(self.owners.get(&it)?.0));
             let core = *self.owners.entry(log).or_insert_with(|| {
-                let core = turns.next().expect("there is a core");
+                let core = beside.or_else(|| turns.next()).expect("there is a core");
                 self.loads[core] += 1;
                 created[core].push(log);
                 CoreId(core)
@@ -126,6 +131,7 @@ impl LocalNode for Placement {
             roster,
             topics,
             deleted,
+            queues,
         } = update;
         let mut shares = vec![Share::default(); self.loads.len()];
         deleted.iter().for_each(|&id| self.purge(id, &mut shares));
@@ -150,6 +156,7 @@ impl LocalNode for Placement {
         };
         // Even after a failure, so that no replica keeps a role that it has lost.
         let publish = async move |core: Rc<Partitions>, share: Share| {
+            core.catalog.borrow_mut().queues = queues;
             core.host(roster, topics, &share.dropped);
             core.store.delete_logs(&share.dropped).await
         };

@@ -13,7 +13,7 @@ use super::gates::Gates;
 use super::links::InletId;
 use super::replication::{Leader, Lineage, Replica, Report, Role, Terms};
 use super::{Acks, Hosted, PartitionError, Partitions};
-use crate::cluster::{Partition, Roster};
+use crate::cluster::{Partition, Roster, Side};
 
 /// An append with `acks=all` that the leader has stored.
 pub(super) struct Waiter {
@@ -33,6 +33,8 @@ pub(super) struct Seat {
     pub inlet: Option<InletId>,
     /// Absent unless a transaction has come here while it has led.
     pub gates: Option<Box<Gates>>,
+    /// In a side log, the records before this are no longer needed.
+    pub spent_end: Offset,
     /// What readers were last told of, if it is being read, and whether it was established.
     shown: Option<(Bounds, bool)>,
 }
@@ -161,6 +163,7 @@ impl Partitions {
                     waiters: VecDeque::new(),
                     inlet: None,
                     gates: None,
+                    spent_end: Offset(0),
                     shown: None,
                 });
                 let (old, new) = (
@@ -180,6 +183,9 @@ impl Partitions {
                     self.wake_readers(log);
                 }
                 changed.push(log);
+                if hosted.settings.delays || hosted.topic.name.side() == Some(Side::Held) {
+                    self.store.expect_placeholders(log.kin(0));
+                }
             }
         }
         self.vacate(dropped, &PartitionError::NotLeader);

@@ -28,7 +28,7 @@ impl MemoryPlan {
     }
 
     pub(crate) fn store_bytes(self) -> usize {
-        12 * self.part
+        11 * self.part
     }
 
     /// In a cluster, this is taken from the store's.
@@ -51,6 +51,15 @@ impl MemoryPlan {
 
     pub(crate) fn aborted_transactions(self) -> usize {
         self.part / 2 / ABORTED_BYTES
+    }
+
+    /// Half of a part. The other half is for queues.
+    pub(crate) fn held_bytes(self) -> usize {
+        self.part / 2
+    }
+
+    pub(crate) fn queues_bytes(self) -> usize {
+        self.part / 2
     }
 
     pub(crate) fn sessions_bytes(self) -> usize {
@@ -253,6 +262,8 @@ mod tests {
             plan.groups_bytes(),
             plan.transactions_bytes(),
             plan.aborted_transactions() * ABORTED_BYTES,
+            plan.held_bytes(),
+            plan.queues_bytes(),
             plan.sessions_bytes(),
             plan.compaction_bytes(),
             plan.decompression_bytes(),

@@ -59,7 +59,7 @@ impl Topics for Catalog {
     }
 
     fn after(&self, name: &str) -> Option<&str> {
-        Some(self.name_after(name)?)
+        Some(&self.listed_after(name).next()?.topic.name)
     }
 
     fn shape(&self) -> u64 {

@@ -1,23 +1,31 @@
 //! What is built on the partitions and kept in internal logs.
 //!
-//! The rules of each service are a [`Machine`](machine::Machine), which does no I/O. A
-//! [`Host`](host::Host) on each core drives one.
+//! Groups and transactions are spread over logs of their own by their names. The rules of each are
+//! a [`Machine`](machine::Machine), which does no I/O, and a [`Host`](host::Host) on each core
+//! drives one. Held messages and queues belong to a partition, and are kept in its [`sides`].
 
+mod errands;
 pub(crate) mod groups;
+pub(crate) mod held;
 mod homes;
 mod host;
 mod machine;
 mod pattern;
+pub(crate) mod queues;
+mod sides;
 pub(crate) mod transactions;
 
 use std::cell::Cell;
 use std::rc::Rc;
 
+use errands::Couriers;
 use futures_util::FutureExt;
 use groups::Groups;
+use held::Held;
 use host::Host;
 pub(crate) use machine::{Pending, World};
 pub(crate) use pattern::Pattern;
+use queues::Queues;
 use tokio::task::spawn_local;
 use transactions::Transactions;
 
@@ -25,41 +33,57 @@ use crate::cluster::{Controller, ErrandRunner};
 use crate::partitions::Partitions;
 use crate::runtime::{Addresses, CoreId, Inbox, Post};
 
+/// One core's instances.
+pub(crate) struct Services {
+    pub groups: Rc<Groups>,
+    pub transactions: Rc<Transactions>,
+    pub held: Held,
+    pub queues: Queues,
+}
+
 /// Where the services of all cores are.
 #[derive(Clone)]
 pub(crate) struct Directory {
     groups: Addresses<Groups>,
     transactions: Addresses<Host<transactions::Coordinator>>,
-    errands: Addresses<Transactions>,
+    held: Addresses<held::Mailbox>,
+    queues: Addresses<queues::Mailbox>,
+    errands: Addresses<Services>,
 }
 
 /// One core's ends of a [`Directory`].
 pub(crate) struct Inboxes {
     groups: Inbox<Groups>,
     transactions: Inbox<Host<transactions::Coordinator>>,
-    errands: Inbox<Transactions>,
+    held: Inbox<held::Mailbox>,
+    queues: Inbox<queues::Mailbox>,
+    errands: Inbox<Services>,
 }
 
 impl Directory {
     pub(crate) fn new(cores: usize) -> (Self, Vec<Inboxes>) {
-        let (groups, for_groups) = Addresses::new(cores);
-        let (transactions, for_transactions) = Addresses::new(cores);
-        let (errands, for_errands) = Addresses::new(cores);
-        let inboxes = for_groups
-            .into_iter()
-            .zip(for_transactions)
-            .zip(for_errands);
-        let inboxes = inboxes.map(|((groups, transactions), errands)| Inboxes {
-            groups,
-            transactions,
-            errands,
+        let (groups, mut for_groups) = Addresses::new(cores);
+        let (transactions, mut for_transactions) = Addresses::new(cores);
+        let (held, mut for_held) = Addresses::new(cores);
+        let (queues, mut for_queues) = Addresses::new(cores);
+        let (errands, mut for_errands) = Addresses::new(cores);
+        let inboxes = (0..cores).map(|_| Inboxes {
+            groups: for_groups.remove(0),
+            transactions: for_transactions.remove(0),
+            held: for_held.remove(0),
+            queues: for_queues.remove(0),
+            errands: for_errands.remove(0),
         });
-        let directory = Self {
-            groups,
-            transactions,
-            errands,
-        };
-        (directory, inboxes.collect())
+        (
+            Self {
+                groups,
+                transactions,
+                held,
+                queues,
+                errands,
+            },
+            inboxes.collect(),
+        )
     }
 
     /// Deals the errands of other nodes to the cores in turn.
@@ -67,7 +91,7 @@ impl Directory {
         let (cores, dealt) = (self.errands.clone(), Cell::new(0));
         Box::new(move |errand| {
             let core = CoreId(dealt.replace(dealt.get() + 1) % cores.cores().len());
-            let run = async move |service: Rc<Transactions>| service.run_errand(&errand).await;
+            let run = async move |services: Rc<Services>| services.run_errand(&errand).await;
             cores.call(core, run).boxed_local()
         })
     }
@@ -79,13 +103,36 @@ impl Directory {
         inboxes: Inboxes,
         partitions: &Rc<Partitions>,
         controller: &Controller,
-        (for_groups, for_transactions): (groups::Rules, transactions::Rules),
-    ) -> (Rc<Groups>, Rc<Transactions>) {
+        rules: Rules,
+    ) -> Rc<Services> {
+        let couriers = Rc::new(Couriers::new(
+            controller.clone(),
+            self.errands.cores().len(),
+        ));
         let mail = (Post::new(here, self.groups), inboxes.groups);
-        let groups = groups::start(for_groups, mail, partitions, controller);
+        let groups = groups::start(rules.groups, mail, partitions, controller);
         let mail = (Post::new(here, self.transactions), inboxes.transactions);
-        let transactions = Transactions::start(for_transactions, mail, &groups);
-        spawn_local(inboxes.errands.serve(transactions.clone()));
-        (groups, transactions)
+        let transactions = Transactions::start(rules.transactions, mail, &groups, couriers.clone());
+        let mail = (Post::new(here, self.held), inboxes.held);
+        let held = Held::start(rules.held_bytes, mail, partitions, controller);
+        let mail = (Post::new(here, self.queues), inboxes.queues);
+        let queues = Queues::start(&rules.queues, mail, partitions, controller, couriers);
+        let services = Rc::new(Services {
+            groups,
+            transactions,
+            held,
+            queues,
+        });
+        spawn_local(inboxes.errands.serve(services.clone()));
+        services
     }
+}
+
+/// What the operator decides.
+#[derive(Debug)]
+pub(crate) struct Rules {
+    pub groups: groups::Rules,
+    pub transactions: transactions::Rules,
+    pub held_bytes: usize,
+    pub queues: queues::Rules,
 }

@@ -356,7 +356,10 @@ impl Log {
 
     /// Moves `from` past the batches without records that the cache has there.
     pub(crate) fn first_cached_records(&self, from: Offset) -> Offset {
-        let head = self.head.as_ref().filter(|_| self.state.is_shared);
+        let head = self
+            .head
+            .as_ref()
+            .filter(|_| self.state.may_have_placeholders());
         head.map_or(from, |head| head.cache.first_records(from))
     }
 

@@ -98,7 +98,7 @@ impl Producers {
         let expected = batches
             .last()
             .map_or(Sequence(0), |batch| batch.last.advance(1));
-        if found != expected {
+        if found != expected && producer != ProducerId::RELEASER {
             return Err(ProducerError::OutOfOrder {
                 producer,
                 expected,
@@ -162,7 +162,8 @@ impl Producers {
 
     /// Forgets those that last wrote `before` the given time.
     pub(crate) fn expire(&mut self, before: Timestamp) {
-        self.0.retain(|_, producer| producer.wrote_at >= before);
+        self.0
+            .retain(|&id, it| it.wrote_at >= before || id == ProducerId::RELEASER);
     }
 
     /// Forgets the batches from `end` on, and the producers of which that leaves none.
@@ -173,6 +174,12 @@ impl Producers {
                 .retain(|batch| batch.appended.base_offset < end);
             !producer.batches.is_empty()
         });
+    }
+
+    /// The base offsets of the batches whose retries would be recognised.
+    pub(crate) fn remembered(&self) -> impl Iterator<Item = Offset> {
+        let batches = self.0.values().flat_map(|it| &it.batches);
+        batches.map(|batch| batch.appended.base_offset)
     }
 
     /// The base offset of each producer's last batch.

@@ -32,6 +32,8 @@ pub(crate) struct LogState {
     pub damage: Option<Arc<Damage>>,
     /// Whether other nodes have, or have had, replicas of it.
     pub is_shared: bool,
+    /// Whether batches without records may be appended to it. This is not stored.
+    pub takes_placeholders: bool,
 }
 
 /// What becomes of a last segment that is dead. It is needed for as long as the journal may hold
@@ -55,6 +57,7 @@ impl LogState {
             transactions: None,
             damage: None,
             is_shared: false,
+            takes_placeholders: false,
         }
     }
 
@@ -66,6 +69,12 @@ impl LogState {
             is_shared: self.is_shared,
             ..Self::new(self.topic.clone())
         }
+    }
+
+    /// Whether any segment may have batches without records. A replica that has copied a compacted
+    /// log has them in the place of its gaps.
+    pub(crate) fn may_have_placeholders(&self) -> bool {
+        self.is_shared || self.takes_placeholders
     }
 
     /// Whether this has the invariants that the rest of the engine relies on.

@@ -289,7 +289,8 @@ impl Recovery<'_> {
     }
 }
 
-/// Deals `logs` out in order, which spreads the partitions of each topic evenly.
+/// Deals `logs` out in order, which spreads the partitions of each topic evenly. Kin go with the
+/// log that they accompany, which comes before them.
 async fn write_shards(
     disk: &Disk,
     paths: &Paths,
@@ -297,10 +298,12 @@ async fn write_shards(
     logs: BTreeMap<LogId, LogState>,
 ) -> Result<Vec<Shard>, DiskError> {
     let mut manifests = Vec::from_iter((0..layout.cores).map(|_| Manifest::default()));
-    for (index, (id, state)) in logs.into_iter().enumerate() {
-        manifests[index % layout.cores as usize]
-            .logs
-            .insert(id, state);
+    let mut turns = (0..manifests.len()).cycle();
+    for (id, state) in logs {
+        let main = id.kin(0);
+        let beside = manifests.iter().position(|it| it.logs.contains_key(&main));
+        let core = beside.or_else(|| turns.next()).expect("there is a core");
+        manifests[core].logs.insert(id, state);
     }
     disk.create_directory(&paths.journals()).await?;
     disk.create_directory(&paths.manifests()).await?;

@@ -203,7 +203,11 @@ fn judge(shared: &Shared, state: &mut State, request: &Request) -> Result<Verdic
         return Ok(Verdict::Duplicate(appended));
     }
     let limit = shared.config.producers_max;
-    if novelty == Novelty::NewProducer && state.producers >= limit && !is_copy {
+    if novelty == Novelty::NewProducer
+        && state.producers >= limit
+        && !is_copy
+        && header.producer_id() != corewood_wire::ProducerId::RELEASER
+    {
         return Err(ProducerError::TooMany { limit }.into());
     }
     let (limit, transactions) = (shared.config.aborted_max, &slot.log.state.transactions);

@@ -150,11 +150,18 @@ impl Store {
         despite_cleaning(attempt).await
     }
 
+    /// Has [`Self::read_records`] reckon with batches that were appended without records, for the
+    /// rest of this run.
+    pub fn expect_placeholders(&self, id: LogId) {
+        if let Some(slot) = self.0.state.borrow_mut().logs.get_mut(&id) {
+            slot.log.state.takes_placeholders = true;
+        }
+    }
+
     async fn skip_emptied(&self, id: LogId, mut from: Offset) -> Result<Offset, LogError> {
         let may_have_gaps = |log: &Log, from| {
             let segment = log.history(from, |_| true);
-            // A replica that has copied a compacted log has batches in the place of its gaps.
-            let has_gaps = |segment: &Segment| segment.revision > 0 || log.state.is_shared;
+            let has_gaps = |it: &Segment| it.revision > 0 || log.state.may_have_placeholders();
             segment.filter(|segment| has_gaps(segment) && from >= log.state.start_offset)
         };
         while let Some(segment) = self.with_log(id, |log| may_have_gaps(log, from))? {

@@ -71,6 +71,11 @@ impl Store {
         despite_cleaning(attempt).await
     }
 
+    /// The offsets with which a retry of an idempotent batch could be answered.
+    pub fn remembered_batches(&self, id: LogId) -> Result<Vec<Offset>, LogError> {
+        self.with_log(id, |log| log.state.producers.remembered().collect())
+    }
+
     /// The producers that the log remembers or that have a transaction open in it, in order.
     pub fn producers(&self, id: LogId) -> Result<Vec<ProducerStatus>, LogError> {
         self.with_log(id, |log| {

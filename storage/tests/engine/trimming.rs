@@ -103,6 +103,7 @@ fn retention_and_look_ups_by_time_pass_over_what_was_trimmed() {
         let retention = Retention {
             age: Some(Duration::from_millis(NOW.0 as u64)),
             bytes: Some(100_000),
+            ..Retention::default()
         };
         let store = node.store(id);
         assert_eq!(store.cutoff(id, &retention, NOW), Some(Offset(6)));

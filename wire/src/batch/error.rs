@@ -1,6 +1,7 @@
 //! What can be wrong with a batch.
 
 use super::Compression;
+use crate::headers::DelayError;
 use crate::kafka::ErrorCode;
 use crate::{Offset, ProducerId, Sequence, Timestamp};
 
@@ -96,6 +97,16 @@ pub enum BatchError {
 
     #[error("record {index} has no key; give every record of a compacted topic one")]
     MissingKey { index: i32 },
+    #[error("record {index} cannot be held: {error}")]
+    Delay { index: i32, error: DelayError },
+    #[error("a record with a delay cannot be part of a transaction; send it outside one")]
+    DelayInTransaction,
+    #[error(
+        "the batch's delayed records take over {limit} bytes uncompressed; send smaller batches"
+    )]
+    TooMuchDelayed { limit: usize },
+    #[error("the batch has the server's own producer id; get one with InitProducerId")]
+    ReservedProducer,
 }
 
 impl BatchError {
@@ -109,9 +120,9 @@ impl BatchError {
             Self::Magic { found: ..0 | 3.. } | Self::Length { .. } | Self::Crc { .. } => {
                 ErrorCode::CORRUPT_MESSAGE
             }
-            Self::TooLarge { .. } | Self::DecompressedTooLarge { .. } => {
-                ErrorCode::MESSAGE_TOO_LARGE
-            }
+            Self::TooLarge { .. }
+            | Self::DecompressedTooLarge { .. }
+            | Self::TooMuchDelayed { .. } => ErrorCode::MESSAGE_TOO_LARGE,
             Self::UnknownCompression { .. } | Self::ZstdNotAllowed => {
                 ErrorCode::UNSUPPORTED_COMPRESSION_TYPE
             }
@@ -128,7 +139,10 @@ impl BatchError {
             | Self::RecordCount { .. }
             | Self::MalformedRecord { .. }
             | Self::OffsetDelta { .. }
-            | Self::MissingKey { .. } => ErrorCode::INVALID_RECORD,
+            | Self::MissingKey { .. }
+            | Self::Delay { .. }
+            | Self::DelayInTransaction
+            | Self::ReservedProducer => ErrorCode::INVALID_RECORD,
         }
     }
 }

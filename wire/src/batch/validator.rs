@@ -7,11 +7,12 @@
 //! that do not count up from 0, and lengths below -1.
 
 use bytes::{Buf, Bytes};
+use zerocopy::IntoBytes;
 
 use super::{
     Batch, BatchError, BatchHeader, Compression, Decompressor, HEADER_BYTES, RecordIter, rewrite,
 };
-use crate::{LeaderEpoch, Offset, Timestamp};
+use crate::{LeaderEpoch, Offset, ProducerId, Timestamp};
 
 /// What the topic and the request allow.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,6 +57,16 @@ impl ValidBatch {
     /// What follows the header: a slice of the producer's own bytes.
     pub fn body(&self) -> &Bytes {
         &self.body
+    }
+
+    /// Its stored form, in one piece.
+    pub fn to_bytes(&self) -> Bytes {
+        [self.header.as_bytes(), &self.body].concat().into()
+    }
+
+    /// Has the batch say that its records got their time from the log, at `now`.
+    pub fn set_log_append_time(&mut self, now: Timestamp) {
+        self.header.set_log_append_time(now);
     }
 
     /// The bytes in the header and the body.
@@ -125,6 +136,13 @@ impl Validator {
             body: records,
             first_keyless_index: summary.first_keyless_index,
         })
+    }
+
+    /// Lends the memory for reading compressed batches.
+    pub fn with_decompressor<T>(&mut self, read: impl FnOnce(&mut Decompressor) -> T) -> T {
+        let outcome = read(&mut self.decompressor);
+        self.decompressor.trim();
+        outcome
     }
 
     /// Gives `batch` with its body in the codec `wanted`, in which it must be no larger than
@@ -257,6 +275,9 @@ fn check_claims(header: &BatchHeader, rules: &Rules) -> Result<(), BatchError> {
     }
     if header.is_control() {
         return Err(BatchError::Control);
+    }
+    if header.producer_id() == ProducerId::RELEASER {
+        return Err(BatchError::ReservedProducer);
     }
     if header.producer_id().0 >= 0 && header.base_sequence().0 < 0 {
         return Err(BatchError::NegativeSequence {

@@ -162,9 +162,25 @@ apis! {
         consumer_group_describe::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse};
     ListConfigResources = 74, versions 0..=1, flexible 0..,
         list_config_resources::{ListConfigResourcesRequest, ListConfigResourcesResponse};
+    ShareGroupHeartbeat = 76, versions 1..=1, flexible 0..,
+        share_group_heartbeat::{ShareGroupHeartbeatRequest, ShareGroupHeartbeatResponse};
+    ShareGroupDescribe = 77, versions 1..=1, flexible 0..,
+        share_group_describe::{ShareGroupDescribeRequest, ShareGroupDescribeResponse};
+    ShareFetch = 78, versions 1..=2, flexible 0..,
+        share_fetch::{ShareFetchRequest, ShareFetchResponse};
+    ShareAcknowledge = 79, versions 1..=2, flexible 0..,
+        share_acknowledge::{ShareAcknowledgeRequest, ShareAcknowledgeResponse};
+    DescribeShareGroupOffsets = 90, versions 0..=1, flexible 0..,
+        describe_share_group_offsets::{DescribeShareGroupOffsetsRequest, DescribeShareGroupOffsetsResponse};
+    AlterShareGroupOffsets = 91, versions 0..=0, flexible 0..,
+        alter_share_group_offsets::{AlterShareGroupOffsetsRequest, AlterShareGroupOffsetsResponse};
+    DeleteShareGroupOffsets = 92, versions 0..=0, flexible 0..,
+        delete_share_group_offsets::{DeleteShareGroupOffsetsRequest, DeleteShareGroupOffsetsResponse};
     [own]
     AdministerCluster = 11_000, versions 0..=0, flexible 0..,
         administer_cluster::{AdministerClusterRequest, AdministerClusterResponse};
+    AdministerHeld = 11_001, versions 0..=0, flexible 0..,
+        administer_held::{AdministerHeldRequest, AdministerHeldResponse};
 }
 
 impl ApiKey {

@@ -76,6 +76,8 @@ messages! {
         epoch: i32 [0..];
         /// When it last gained its first member or lost its last.
         state_timestamp: Timestamp [0..];
+        /// Whether it is a share group, whose members all have every partition.
+        is_shared: bool [0.., tag 0];
     }
 
     struct TeammateKey {

@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_local};
 
 use super::Cluster;
-use crate::cluster::{NodeId, Nodes, Topic, TopicSettings};
+use crate::cluster::{NodeId, Nodes, QueueOverrides, Topic, TopicSettings};
 
 /// The nodes, as one of them sees them.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -27,6 +27,8 @@ pub(crate) struct Update {
     pub roster: Arc<Roster>,
     pub topics: Vec<(Arc<Topic>, TopicSettings)>,
     pub deleted: Vec<TopicId>,
+    /// All of them, whether or not they have changed.
+    pub queues: QueueOverrides,
 }
 
 pub(crate) trait LocalNode {
@@ -54,8 +56,8 @@ impl Cluster {
         self: &Rc<Self>,
         mut node: impl LocalNode + 'static,
     ) -> Result<Reconciler, DiskError> {
-        let (mut roster, mut applied) = (Arc::default(), self.machine.applied());
-        self.bring_in_line(&mut node, &mut roster).await;
+        let (mut last, mut applied) = (Default::default(), self.machine.applied());
+        self.bring_in_line(&mut node, &mut last).await;
         self.failure.borrow().clone().map_or(Ok(()), Err)?;
         let (cluster, (running, mut stopped)) = (self.clone(), oneshot::channel());
         let task = spawn_local(async move {
@@ -65,17 +67,24 @@ impl Cluster {
                     _ = applied.changed() => {}
                     () = cluster.reviewed.notified() => {}
                 }
-                cluster.bring_in_line(&mut node, &mut roster).await;
+                cluster.bring_in_line(&mut node, &mut last).await;
             }
         });
         Ok(Reconciler { running, task })
     }
 
-    async fn bring_in_line(&self, node: &mut impl LocalNode, last: &mut Arc<Roster>) {
+    async fn bring_in_line(
+        &self,
+        node: &mut impl LocalNode,
+        last: &mut (Arc<Roster>, QueueOverrides),
+    ) {
         let index = self.applied_index();
         let update = self.update(index != *self.reconciled.borrow());
-        if update.roster != *last || !update.topics.is_empty() || !update.deleted.is_empty() {
-            *last = update.roster.clone();
+        let present = (update.roster.clone(), update.queues.clone());
+        if std::mem::replace(last, present) != *last
+            || !update.topics.is_empty()
+            || !update.deleted.is_empty()
+        {
             if let Err(error) = node.follow(update).await {
                 tracing::error!("{error}; topics cannot be changed until the server is restarted");
                 self.failure.borrow_mut().get_or_insert(error);
@@ -106,6 +115,7 @@ impl Cluster {
         };
         Update {
             roster: roster.into(),
+            queues: metadata.queues().clone(),
             topics,
             deleted,
         }

@@ -67,15 +67,18 @@ impl Metadata {
                 let count = self.topic(topic).map(|topic| topic.partitions.len());
                 require(count == Some(first as usize))?;
                 self.check_nodes(&replicas)?;
-                self.add_partitions(topic, replicas);
+                for id in self.sides_of(topic).into_iter().chain([topic]) {
+                    self.add_partitions(id, replicas.clone());
+                }
             }
             Command::DeleteTopic(id) => {
-                if let Some(topic) = self.topics.remove(&id) {
-                    self.partition_count -= topic.counted_partitions();
-                    self.names.remove(&topic.name);
-                    self.deleted.insert(id, self.data_nodes().collect());
-                    self.touched.insert(id);
+                for id in self.sides_of(id).into_iter().chain([id]) {
+                    self.delete_topic(id);
                 }
+            }
+            Command::AddSide(topic, side) => self.add_side(topic, side)?,
+            Command::ConfigureQueue { queue, old, new } => {
+                self.configure_queue(queue, &old, new)?
             }
             Command::Purged(node, topics) => self.forget_deleted(node, topics),
             Command::Configure { scope, old, new } => self.configure(scope, &old, new)?,
@@ -86,6 +89,9 @@ impl Metadata {
             Command::Amend(amendments) => {
                 for (log, amendment) in amendments {
                     self.revise(log, |partition, nodes| partition.amend(&amendment, nodes));
+                    for topic in self.sides_of(log.topic) {
+                        self.revise(LogId { topic, ..log }, |_, _| {});
+                    }
                 }
             }
         }
@@ -163,7 +169,32 @@ impl Metadata {
         require(nodes.all(|node| self.nodes.contains_key(node)))
     }
 
-    fn add_partitions(&mut self, id: TopicId, replicas: Vec<Vec<NodeId>>) {
+    fn delete_topic(&mut self, id: TopicId) {
+        if let Some(topic) = self.topics.remove(&id) {
+            self.partition_count -= topic.counted_partitions();
+            self.names.remove(&topic.name);
+            self.deleted.insert(id, self.data_nodes().collect());
+            self.touched.insert(id);
+        }
+    }
+
+    fn configure_queue(
+        &mut self,
+        queue: Arc<str>,
+        old: &Overrides,
+        new: Overrides,
+    ) -> Result<(), Conflict> {
+        let current = self.queues.get(&queue).cloned().unwrap_or_default();
+        require(*current == *old || *current == new)?;
+        let queues = Arc::make_mut(&mut self.queues);
+        match new.is_empty() {
+            true => queues.remove(&queue),
+            false => queues.insert(queue, new.into()),
+        };
+        Ok(())
+    }
+
+    pub(super) fn add_partitions(&mut self, id: TopicId, replicas: Vec<Vec<NodeId>>) {
         let topic = Arc::make_mut(self.topics.get_mut(&id).expect("it has been checked"));
         self.partition_count -= topic.counted_partitions();
         for mut partition in replicas.into_iter().map(Partition::new) {
@@ -181,7 +212,7 @@ impl Metadata {
             Scope::Topic(id) => {
                 let topic = self.topics.get_mut(&id).ok_or(Conflict::Outdated)?;
                 Arc::make_mut(topic).overrides = new;
-                vec![id]
+                [vec![id], self.sides_of(id)].concat()
             }
             _ => {
                 self.defaults.insert(scope, new);
@@ -201,14 +232,16 @@ impl Metadata {
         given.unwrap_or_else(|| self.usual_in_sync_min())
     }
 
+    /// A side's id comes after that of its main topic, so it follows what that has become.
     fn revise_all(&mut self, mut change: impl FnMut(&mut Partition)) {
         for id in Vec::from_iter(self.topics.keys().copied()) {
             self.revise_topic(id, &mut change);
         }
     }
 
-    fn revise_topic(&mut self, id: TopicId, change: &mut impl FnMut(&mut Partition)) {
-        let in_sync_min = self.in_sync_min(&self.topics[&id].overrides);
+    pub(super) fn revise_topic(&mut self, id: TopicId, change: &mut impl FnMut(&mut Partition)) {
+        let in_sync_min =
+            self.in_sync_min(&self.main_of(id).unwrap_or(&self.topics[&id]).overrides);
         let topic = self.topics.get_mut(&id).expect("it was just seen");
         if topic.in_sync_min != in_sync_min {
             Arc::make_mut(topic).in_sync_min = in_sync_min;
@@ -223,6 +256,9 @@ impl Metadata {
     /// The one way in which a partition changes. The cores share the topic, so it is copied only
     /// if there is a difference.
     fn revise(&mut self, log: LogId, change: impl FnOnce(&mut Partition, &super::Nodes)) {
+        let main = self
+            .main_of(log.topic)
+            .and_then(|it| it.partition(log.partition).cloned());
         let Some(topic) = self.topics.get_mut(&log.topic) else {
             return;
         };
@@ -231,6 +267,7 @@ impl Metadata {
         };
         let mut new = old.clone();
         change(&mut new, &self.nodes);
+        main.inspect(|main| new.accompany(main));
         new.review(&self.nodes, topic.in_sync_min);
         if new != *old {
             new.version = old.version + 1;

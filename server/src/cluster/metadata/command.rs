@@ -4,12 +4,13 @@
 //! end. One whose outcome is unknown is sent again, so giving it twice must do no harm.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use corewood_storage::LogId;
 use corewood_wire::{Offset, TopicId};
 use serde::{Deserialize, Serialize};
 
-use super::{Incarnation, NodeId, Registration, Scope, Standing, TOPIC_PARTITIONS_MAX, Tip};
+use super::{Incarnation, NodeId, Registration, Scope, Side, Standing, TOPIC_PARTITIONS_MAX, Tip};
 use crate::cluster::{Overrides, TopicName};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +49,13 @@ pub(crate) enum Command {
     /// Succeeds for one proposer only.
     ReserveProducerIds(Range<i64>),
     Amend(Vec<(LogId, Amendment)>),
+    AddSide(TopicId, Side),
+    /// As [`Command::Configure`].
+    ConfigureQueue {
+        queue: Arc<str>,
+        old: Overrides,
+        new: Overrides,
+    },
 }
 
 /// A change to one partition. It does nothing if it no longer fits.

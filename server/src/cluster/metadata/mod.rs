@@ -6,6 +6,7 @@ mod command;
 mod haste;
 mod node;
 mod partition;
+mod side;
 #[cfg(test)]
 mod tests;
 
@@ -20,7 +21,9 @@ pub(crate) use node::{DiskId, Incarnation, Node, NodeId, Nodes, Registration, St
 pub(crate) use partition::Partition;
 use serde::{Deserialize, Serialize};
 
-use super::{Overrides, TopicName};
+pub(crate) use side::Side;
+
+use super::{Overrides, QueueOverrides, TopicName};
 use crate::settings::Replicas;
 
 /// The most whose numbers fit in a directory's name beside the longest topic name.
@@ -85,6 +88,7 @@ pub(crate) struct Metadata {
     /// Deleted topics, and the nodes that may still have their logs.
     deleted: BTreeMap<TopicId, BTreeSet<NodeId>>,
     defaults: BTreeMap<Scope, Overrides>,
+    queues: QueueOverrides,
     /// Of the topics that are not internal.
     partition_count: usize,
     producer_ids_end: i64,
@@ -147,6 +151,10 @@ impl Metadata {
             _ => self.defaults.get(&scope),
         };
         overrides.cloned().unwrap_or_default()
+    }
+
+    pub(super) fn queues(&self) -> &QueueOverrides {
+        &self.queues
     }
 
     pub(super) fn data_nodes(&self) -> impl Iterator<Item = NodeId> {

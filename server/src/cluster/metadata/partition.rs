@@ -213,7 +213,7 @@ impl Partition {
     }
 
     /// No replica is given up before the move is complete, so none that is a candidate can be.
-    fn begin_move(&mut self, to: Vec<NodeId>) {
+    pub(super) fn begin_move(&mut self, to: Vec<NodeId>) {
         let from = self
             .moving
             .take()

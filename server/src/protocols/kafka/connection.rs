@@ -18,7 +18,8 @@ use tokio::net::TcpStream;
 use super::Broker;
 use super::errors::Refusal;
 use super::handlers::groups::rebalance;
-use super::handlers::{self, Client, api_versions, produce};
+use super::handlers::produce::{self, Outcome};
+use super::handlers::{self, Client, api_versions};
 use super::response::Response;
 use crate::runtime::{Framing, Hangup, Inbound, Lease, Outbound, Turn};
 
@@ -45,13 +46,15 @@ enum Ending {
     /// The requests behind it might get through, and their batches would then be out of order.
     #[error("a write has to be sent again, since its transaction's coordinator has not answered")]
     Unenrolled,
+    #[error("a write with delayed records has failed, and the answers after it are withheld")]
+    Unheld,
     #[error("the server is shutting down")]
     Draining,
 }
 
 /// A produce request that is waiting for the disk.
 struct InFlight {
-    outcome: Pin<Box<dyn Future<Output = produce::Outcome>>>,
+    outcome: Pin<Box<dyn Future<Output = Outcome>>>,
     lease: Lease,
 }
 
@@ -156,14 +159,17 @@ impl Connection {
     }
 
     /// Sends `outcome`, which is the oldest request's, together with any others that are ready.
-    async fn answer_produces(&mut self, outcome: produce::Outcome) -> Result<(), Ending> {
+    async fn answer_produces(&mut self, outcome: Outcome) -> Result<(), Ending> {
         let mut ready = Some(outcome);
         while let Some(outcome) = ready {
             self.in_flight.pop_front();
             match outcome {
-                Ok(Some(frame)) => Response::from(frame).push_to(&mut self.outbound),
-                Ok(None) => {}
-                Err(refusal) => return Err(Ending::Unacknowledged(refusal)),
+                Outcome::Answer(frame) => Response::from(frame).push_to(&mut self.outbound),
+                Outcome::LastAnswer(frame) => {
+                    Response::from(frame).push_to(&mut self.outbound);
+                    return Err(Ending::Unheld);
+                }
+                Outcome::Silence(outcome) => outcome.map_err(Ending::Unacknowledged)?,
             }
             let next = self.in_flight.front_mut();
             ready = next.and_then(|next| next.outcome.as_mut().now_or_never());
@@ -192,7 +198,7 @@ impl Connection {
             ending,
             Ending::Hangup(Hangup::Socket(_) | Hangup::Stalled | Hangup::Slow)
         );
-        if is_reading && self.flush().await.is_ok() {
+        if is_reading && self.flush().await.is_ok() && !matches!(ending, Ending::Unheld) {
             drop(self.finish_produces().await);
         }
         drop(self.outbound);

@@ -53,7 +53,10 @@ impl From<BatchError> for Refusal {
 pub(super) fn partition_error_code(error: &PartitionError) -> ErrorCode {
     match error {
         PartitionError::Log(error) => log_error_code(error),
-        PartitionError::NotLeader => ErrorCode::NOT_LEADER_OR_FOLLOWER,
+        PartitionError::NotLeader | PartitionError::Unloaded => ErrorCode::NOT_LEADER_OR_FOLLOWER,
+        PartitionError::UnreadableNote(_) | PartitionError::TooManyCursors => {
+            ErrorCode::KAFKA_STORAGE_ERROR
+        }
         PartitionError::NotEstablished => ErrorCode::OFFSET_NOT_AVAILABLE,
         PartitionError::TooFewReplicas => ErrorCode::NOT_ENOUGH_REPLICAS,
         PartitionError::TooFewAfterAppend => ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND,

@@ -16,6 +16,8 @@ use crate::cluster::{Controller, NodeId};
 use crate::partitions::Partitions;
 use crate::runtime::{Budget, FileSenders, Timeouts};
 use crate::services::groups::Groups;
+use crate::services::held::Held;
+use crate::services::queues::Queues;
 use crate::services::transactions::Transactions;
 use crate::settings::Settings;
 
@@ -35,6 +37,8 @@ pub(crate) struct Broker {
     pub partitions: Rc<Partitions>,
     pub groups: Rc<Groups>,
     pub transactions: Rc<Transactions>,
+    pub held: Held,
+    pub queues: Queues,
     pub controller: Controller,
     pub budget: Rc<Budget>,
     pub file_senders: Rc<FileSenders>,

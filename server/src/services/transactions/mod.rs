@@ -28,7 +28,7 @@ pub(crate) use coordinator::{Coordinator, Rules};
 use corewood_storage::LogId;
 use corewood_wire::kafka::{ErrorCode, Str};
 use corewood_wire::{LeaderEpoch, ProducerIdentity};
-use errands::Couriers;
+
 use futures_util::future::join_all;
 use standing::Refusal;
 pub(crate) use standing::{Connection, Grant, Wish};
@@ -36,6 +36,7 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
+use super::errands::Couriers;
 use super::groups::Groups;
 use super::host::Host;
 use super::machine::partition_of;
@@ -54,7 +55,7 @@ type Routes = BTreeMap<NodeId, Vec<(LogId, LeaderEpoch)>>;
 pub(crate) struct Transactions {
     pub host: Rc<Host<Coordinator>>,
     groups: Rc<Groups>,
-    couriers: Couriers,
+    couriers: Rc<Couriers>,
 }
 
 impl Transactions {
@@ -62,13 +63,14 @@ impl Transactions {
         rules: Rules,
         mail: (Post<Host<Coordinator>>, Inbox<Host<Coordinator>>),
         groups: &Rc<Groups>,
+        couriers: Rc<Couriers>,
     ) -> Rc<Self> {
         let (markings, mut due) = mpsc::unbounded_channel();
         let coordinator = Coordinator::new(rules, markings);
         let transactions = Rc::new(Self {
             host: Host::start(coordinator, mail, &groups.partitions, &groups.controller),
             groups: groups.clone(),
-            couriers: Couriers::default(),
+            couriers,
         });
         let service = transactions.clone();
         spawn_local(async move {

@@ -17,6 +17,7 @@ pub mod source {
     pub const DYNAMIC_DEFAULT_BROKER: i8 = 3;
     pub const STATIC_BROKER: i8 = 4;
     pub const DEFAULT: i8 = 5;
+    pub const GROUP: i8 = 8;
 }
 
 /// Values of `config_type`.

@@ -20,8 +20,13 @@ pub(in crate::kafka) trait Reference:
 
 impl<T: Encodable + Decodable + HeaderVersion + Debug> Reference for T {}
 
-/// Their fields that we lack: a place for unknown tags, and those of versions that we do not speak.
-const THEIRS_ALONE: [&str; 8] = [
+/// Fields that one side lacks: a place for unknown tags, and those of versions that it does not speak.
+const UNSHARED: [&str; 13] = [
+    "partition_max_bytes: 0",
+    "share_acquire_mode: 0",
+    "is_renew_ack: false",
+    "acquisition_lock_timeout_ms: 0",
+    " lag: -1",
     " transactions: []",
     "results_by_transaction: []",
     "unknown_tagged_fields: {}",
@@ -35,7 +40,7 @@ const THEIRS_ALONE: [&str; 8] = [
 
 /// The names, values and brackets in `text`, without wrappers such as `Some(..)`.
 fn words(text: &str) -> Vec<String> {
-    let text = THEIRS_ALONE
+    let text = UNSHARED
         .iter()
         .fold(text.to_owned(), |text, field| text.replace(field, ""));
     let text = text.replace('(', "( ").replace(')', " ");
@@ -75,6 +80,10 @@ impl Check for Agreement {
         assert_eq!(Ours::KEY.code(), Theirs::KEY);
         for_samples(Ours::KEY, 48, |header, source| {
             let version = header.version;
+            // The comparison with Kafka itself covers what is newer than that crate.
+            if version > <Theirs as protocol::Message>::VERSIONS.max {
+                return;
+            }
             let request: Ours = source.message();
             let sent = received(header.encode_request(&request));
             let (seen, echo) =

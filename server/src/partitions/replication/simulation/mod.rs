@@ -74,13 +74,8 @@ fn weather(world: &mut World) -> Result<(), String> {
 }
 
 fn seeds() -> Range<u64> {
-    let chosen = std::env::var("SIMULATION_SEEDS").unwrap_or("0..300".into());
-    let (from, to) = chosen
-        .split_once("..")
-        .expect("seeds are given as FROM..TO");
-    from.parse().unwrap()..to.parse().unwrap()
+    crate::simulation_seeds(300)
 }
-
 #[test]
 fn nothing_that_was_committed_is_lost_and_the_replicas_come_to_agree() {
     let (mut acknowledged, mut epochs, mut shaken, mut unclean) = (0, 0, 0, 0);

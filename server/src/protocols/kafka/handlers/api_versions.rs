@@ -6,7 +6,11 @@ use corewood_wire::kafka::{ApiKey, ErrorCode, Frame, RequestHeader};
 use super::Call;
 
 /// The levels by which clients choose between an older and a newer way. They cannot be changed.
-const FEATURES: [(&str, i16); 2] = [("group.version", 1), ("transaction.version", 2)];
+const FEATURES: [(&str, i16); 3] = [
+    ("group.version", 1),
+    ("share.version", 1),
+    ("transaction.version", 2),
+];
 /// A client takes the features from an answer whose epoch is higher than any that it has seen.
 const FEATURES_EPOCH: i64 = 1;
 

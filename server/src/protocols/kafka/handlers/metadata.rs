@@ -45,7 +45,7 @@ pub(super) async fn handle(
             let catalog = broker.partitions.catalog();
             topics.extend(
                 catalog
-                    .topics()
+                    .listed()
                     .map(|hosted| describe(&catalog, &hosted.topic)),
             );
         }

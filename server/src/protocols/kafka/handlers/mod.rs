@@ -1,5 +1,6 @@
 //! One file per request.
 
+mod administer_held;
 pub(super) mod api_versions;
 mod cluster;
 mod configs;
@@ -15,6 +16,7 @@ mod list_offsets;
 mod metadata;
 mod offset_for_leader_epoch;
 pub(super) mod produce;
+mod shares;
 mod targets;
 mod transactions;
 
@@ -41,6 +43,7 @@ pub(super) struct Client {
     address: SocketAddr,
     connection: Connection,
     fetch_session: Option<fetch::OpenSession>,
+    share_session: Option<Box<shares::Session>>,
 }
 
 impl Client {
@@ -49,6 +52,7 @@ impl Client {
             address,
             connection: Connection(Instant::now()),
             fetch_session: None,
+            share_session: None,
         }
     }
 
@@ -112,6 +116,23 @@ pub(super) async fn handle(
         ApiKey::ListGroups => by!(groups::admin::list),
         ApiKey::ConsumerGroupHeartbeat => by!(groups::teams::heartbeat, header, client),
         ApiKey::ConsumerGroupDescribe => by!(groups::teams::describe),
+        ApiKey::ShareGroupHeartbeat => by!(groups::teams::share_heartbeat, header, client),
+        ApiKey::ShareGroupDescribe => by!(groups::teams::describe_shared),
+        ApiKey::ShareFetch => {
+            Box::pin(shares::fetch::respond(
+                call,
+                &mut client.share_session,
+                header,
+                body,
+                hurry,
+            ))
+            .await
+        }
+        ApiKey::ShareAcknowledge => by!(shares::acknowledge::handle, &mut client.share_session),
+        ApiKey::DescribeShareGroupOffsets => by!(shares::offsets::describe),
+        ApiKey::AlterShareGroupOffsets => by!(shares::offsets::alter),
+        ApiKey::DeleteShareGroupOffsets => by!(shares::offsets::delete),
+        ApiKey::AdministerHeld => by!(administer_held::handle),
         ApiKey::Heartbeat => by!(groups::membership::heartbeat),
         ApiKey::LeaveGroup => by!(groups::membership::leave),
         ApiKey::OffsetCommit => by!(groups::offsets::commit),

@@ -14,6 +14,7 @@ use super::{Broker, Call, transactions};
 use crate::partitions::{Acks, Append, Stored};
 use crate::protocols::kafka::errors::Refusal;
 use crate::runtime::{self, Turn};
+use crate::services::held::Intake;
 
 /// The first version whose clients know KAFKA_STORAGE_ERROR.
 const STORAGE_ERROR_VERSION_MIN: i16 = 4;
@@ -24,9 +25,15 @@ const ENTRY_BYTES: usize = 512;
 /// The longest that a request waits for followers, whatever it asks for.
 const PATIENCE_MAX: Duration = Duration::from_secs(120);
 
-/// The response, unless the producer wants none. Then a failure is an error.
-pub(in super::super) type Outcome = Result<Option<Frame>, Refusal>;
-
+#[derive(Debug)]
+pub(in super::super) enum Outcome {
+    Answer(Frame),
+    /// Some delayed records may not be held, though their gaps are stored. A producer that heard of
+    /// a later batch being taken would count this one as taken too, so it must not hear.
+    LastAnswer(Frame),
+    /// The producer wants no answer.
+    Silence(Result<(), Refusal>),
+}
 /// Checks the request's batches and puts them in line. The future waits for them to be durable.
 /// With it comes whether the connection may go on to its next request.
 pub(in super::super) async fn begin(
@@ -41,7 +48,7 @@ pub(in super::super) async fn begin(
     let lease = broker.budget.charge_response(entries * ENTRY_BYTES);
     let mut response = ProduceResponse::default();
     let mut appends = Vec::new();
-    let mut turn = Turn::begin();
+    let (mut turn, mut intake) = (Turn::begin(), Intake::default());
     for data in request.topic_data {
         let has_id = version >= TOPIC_ID_VERSION_MIN;
         let topic = Named::by_either(broker, has_id, data.topic_id, &data.name);
@@ -53,7 +60,14 @@ pub(in super::super) async fn begin(
                 base_offset: Offset::NONE,
                 ..Default::default()
             };
-            match prepare(Call { broker, version }, &topic, data, acks, now) {
+            match prepare(
+                Call { broker, version },
+                &topic,
+                data,
+                acks,
+                now,
+                &mut intake,
+            ) {
                 Ok(append) => {
                     appends.push(append);
                     answer.log_append_time_ms = if stamps_time { now } else { Timestamp::NONE };
@@ -93,9 +107,13 @@ pub(in super::super) async fn begin(
         -1 => Acks::All(patience.min(PATIENCE_MAX)),
         _ => Acks::Leader,
     };
-    let outcomes = broker.partitions.append(appends, wanted, now);
+    let (holds, outcomes) = (
+        !intake.is_empty(),
+        broker.held.append(appends, intake, wanted, now),
+    );
     let outcome = async move {
         let (outcomes, _lease) = (outcomes.await, lease);
+        let is_last = holds && outcomes.iter().any(Result::is_err);
         for (answer, outcome) in open_answers(&mut response).zip(outcomes) {
             match outcome {
                 Ok(stored) => confirm(answer, stored),
@@ -103,15 +121,22 @@ pub(in super::super) async fn begin(
             }
         }
         if acks != 0 {
-            return Ok(Some(header.encode_response::<ProduceRequest>(&response)));
+            let frame = header.encode_response::<ProduceRequest>(&response);
+            return if is_last {
+                Outcome::LastAnswer(frame)
+            } else {
+                Outcome::Answer(frame)
+            };
         }
-        match answers(&mut response).find(|answer| answer.error_code != ErrorCode::NONE) {
-            None => Ok(None),
-            Some(failed) => Err(Refusal {
-                code: failed.error_code,
-                message: failed.error_message.take(),
-            }),
-        }
+        Outcome::Silence(
+            match answers(&mut response).find(|answer| answer.error_code != ErrorCode::NONE) {
+                None => Ok(()),
+                Some(failed) => Err(Refusal {
+                    code: failed.error_code,
+                    message: failed.error_message.take(),
+                }),
+            },
+        )
     };
     Ok((outcome, may_go_on))
 }
@@ -127,6 +152,7 @@ fn prepare(
     data: PartitionProduceData,
     acks: i16,
     now: Timestamp,
+    intake: &mut Intake,
 ) -> Result<Append, Refusal> {
     let target = topic.target(data.index, LeaderEpoch::NONE)?;
     if !(-1..=1).contains(&acks) {
@@ -135,8 +161,12 @@ fn prepare(
     topic.hosted()?.topic.name.check_not_internal()?;
     let records = data.records.into_bytes().unwrap_or_default();
     let zstd_allowed = version >= ZSTD_VERSION_MIN;
-    let partitions = &broker.partitions;
-    Ok(partitions.prepare(topic.hosted()?, target, records, zstd_allowed, now)?)
+    let hosted = topic.hosted()?;
+    let mut append = broker
+        .partitions
+        .prepare(hosted, target, records, zstd_allowed, now)?;
+    broker.held.sift(hosted, &mut append, intake, now)?;
+    Ok(append)
 }
 
 /// The answers that are still open, which are in the order of the appends.

@@ -92,7 +92,9 @@ impl Group {
         step: &Step<'_>,
     ) -> Result<(), ErrorCode> {
         let generation = request.generation_id_or_member_epoch;
-        if generation < 0 && self.phase == Phase::Empty {
+        if self.is_shared() {
+            return Err(ErrorCode::GROUP_ID_NOT_FOUND);
+        } else if generation < 0 && self.phase == Phase::Empty {
             return Ok(());
         }
         let (id, instance_id) = (&request.member_id, request.group_instance_id.as_deref());

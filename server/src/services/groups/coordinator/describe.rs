@@ -93,7 +93,7 @@ impl Coordinator {
             group_id: group.id.clone(),
             protocol_type: group.protocol_type.clone(),
             group_state: group.state().into(),
-            group_type: group.team.as_ref().map_or("classic", |_| "consumer").into(),
+            group_type: group.team.as_ref().map_or("classic", |it| it.kind()).into(),
         };
         self.groups.values().map(|group| entry(group)).collect()
     }

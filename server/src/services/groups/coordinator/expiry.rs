@@ -114,7 +114,8 @@ impl Group {
     pub(super) fn sweep(&mut self, step: &mut Step<'_>) {
         let now = step.now;
         let is_due = |sweep: &mut _| *sweep <= now.instant && self.in_flight.is_empty();
-        if self.next_sweep.take_if(is_due).is_none() {
+        // A share group has its cursors for as long as it is not deleted.
+        if self.next_sweep.take_if(is_due).is_none() || self.is_shared() {
             return;
         }
         let grace = GRACE.min(step.rules.offset_retention);

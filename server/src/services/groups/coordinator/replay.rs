@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
 use corewood_wire::batch::{BatchHeader, Decision};
-use corewood_wire::kafka::consumer_protocol::PROTOCOL_TYPE;
+
 use corewood_wire::kafka::join_group::JoinGroupRequestProtocol as Protocol;
 use corewood_wire::kafka::offsets_log::{Entry, GroupValue, TeamValue, TeammateValue};
 use corewood_wire::kafka::{EntryError, Str};
@@ -116,21 +116,17 @@ impl Group {
             .extend(producers.map(|it| (it, self.id.clone())));
         self.last_change = Some(stored.last_change);
         self.next_sweep = Some(step.now.instant);
-        if let Some(TeamValue {
-            epoch,
-            state_timestamp,
-        }) = stored.team
-        {
+        if let Some(record) = stored.team {
             let mut members = Vec::from_iter(stored.teammates);
             members.sort_by_key(|(_, (number, _))| *number);
             let members = members.into_iter().map(|(id, (_, record))| (id, record));
-            let team = Team::restore(epoch, members.collect(), step);
+            let team = Team::restore(&record, members.collect(), step);
             self.phase = if team.is_empty() {
                 Phase::Empty
             } else {
                 Phase::Stable
             };
-            (self.protocol_type, self.phase_began) = (PROTOCOL_TYPE.into(), state_timestamp);
+            (self.protocol_type, self.phase_began) = (team.kind().into(), record.state_timestamp);
             self.team = Some(Box::new(team));
         } else if let Some(members) = stored.members {
             self.restore_members(&members, step);

@@ -31,6 +31,7 @@ pub(super) enum Sequel {
     Commit(Reply<OffsetCommitResponse>, OffsetCommitResponse),
     OffsetDelete(Reply<OffsetDeleteResponse>, OffsetDeleteResponse),
     Beat(Box<Told>),
+    Founding(Reply<Result<(), ErrorCode>>),
     Sweep,
     /// A part of the group's deletion.
     Burial {
@@ -178,6 +179,7 @@ impl Group {
                 reply.send(outcome.map_or_else(commit::deletion_refusal, |()| answer));
             }
             Sequel::Beat(told) => self.finish_beat(*told, outcome),
+            Sequel::Founding(reply) => reply.send(outcome),
             Sequel::Sweep => self.finish_sweep(outcome, step),
             Sequel::Burial { is_last } => self.finish_burial(is_last, outcome, step),
         }

@@ -52,10 +52,7 @@ fn run(seed: u64, mistake: Option<Mistake>) -> Result<usize, String> {
 
 #[test]
 fn every_transaction_ends_whole_and_as_its_producer_was_told() {
-    let seeds = std::env::var("SIMULATION_SEEDS").map_or(0..SEEDS, |text| {
-        let (first, end) = text.split_once("..").expect("a range such as 0..100");
-        first.parse().unwrap()..end.parse().unwrap()
-    });
+    let seeds = crate::simulation_seeds(SEEDS);
     let outcome = |seed| run(seed, None).unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
     let committed: usize = seeds.clone().map(outcome).sum();
     println!("{committed} transactions were committed");

@@ -65,7 +65,7 @@ pub(in super::super) async fn list(
 ) -> ListPartitionReassignmentsResponse {
     let catalog = broker.partitions.catalog();
     let topics = match request.topics {
-        None => (catalog.topics())
+        None => (catalog.listed())
             .filter_map(|it| moves(&it.topic, 0..it.topic.partitions.len() as i32))
             .collect(),
         Some(wanted) => (wanted.into_iter())

@@ -9,7 +9,9 @@ use corewood_wire::kafka::{ErrorCode, alter_configs as whole};
 
 use super::super::{Broker, Call, repeated};
 use super::Resource;
-use crate::cluster::{Definition, Edit, Reconfiguration, Scope};
+use crate::cluster::{
+    Definition, Edit, QueueReconfiguration, QueueSettings, Reconfiguration, Rejection, Scope,
+};
 use crate::protocols::kafka::errors::Refusal;
 
 pub(in super::super) async fn incrementally(
@@ -103,9 +105,25 @@ async fn alter(
         Resource::Topic(hosted) => Scope::Topic(hosted.topic.id),
         Resource::ThisBroker => Scope::Node(broker.profile.node),
         Resource::AllBrokers => Scope::Cluster,
+        Resource::Queue(queue) => {
+            let edits = wanted
+                .configs
+                .iter()
+                .map(|it| translate(it, QueueSettings::definition));
+            let edits = edits.collect::<Result<_, _>>()?;
+            let wish = QueueReconfiguration {
+                queue,
+                from_scratch,
+                edits,
+            };
+            return Ok(broker.controller.reconfigure_queue(wish, dry_run).await?);
+        }
     };
     let edits = wanted.configs.iter().filter(|it| !clears_a_throttle(it));
-    let edits = edits.map(|config| translate(scope, config));
+    let edits = edits.map(|config| match scope {
+        Scope::Topic(_) => translate(config, Definition::named),
+        _ => translate(config, Definition::with_broker_name),
+    });
     let reconfiguration = Reconfiguration {
         edits: edits.collect::<Result<_, _>>()?,
         from_scratch,
@@ -127,10 +145,10 @@ fn clears_a_throttle(config: &AlterableConfig) -> bool {
     config.config_operation == operation::DELETE && THROTTLES.contains(&config.name.as_str())
 }
 
-fn translate(
-    scope: Scope,
+fn translate<D>(
     config: &AlterableConfig,
-) -> Result<(&'static Definition, Edit), Refusal> {
+    find: fn(&str) -> Result<D, Rejection>,
+) -> Result<(D, Edit), Refusal> {
     let value = config.value.as_deref().map(str::to_owned);
     let edit = match (config.config_operation, value) {
         (operation::DELETE, _) => Edit::Unset,
@@ -140,9 +158,5 @@ fn translate(
         (operation::SUBTRACT, Some(items)) => Edit::TakeFromList(items),
         _ => return Err(Refusal::invalid("the operation is unknown")),
     };
-    let definition = match scope {
-        Scope::Topic(_) => Definition::named(&config.name)?,
-        _ => Definition::with_broker_name(&config.name)?,
-    };
-    Ok((definition, edit))
+    Ok((find(&config.name)?, edit))
 }

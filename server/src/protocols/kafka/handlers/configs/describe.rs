@@ -6,7 +6,7 @@ use corewood_wire::kafka::describe_configs::{
 
 use super::super::{Broker, Call};
 use super::{Resource, read_only, source_code};
-use crate::cluster::{Explanation, Kind, Overrides, Source};
+use crate::cluster::{Explanation, Kind, Overrides, QueueSettings, Source};
 use crate::protocols::kafka::errors::Refusal;
 use crate::runtime::Turn;
 
@@ -59,6 +59,12 @@ fn describe(broker: &Broker, resource: &Resource) -> Vec<DescribeConfigsResource
             let entries = explanations.map(|it| entry(it.definition.name, it));
             entries.collect()
         }
+        Resource::Queue(queue) => {
+            let own = broker.partitions.catalog().queues.get(queue).cloned();
+            QueueSettings::explain(own.as_deref())
+                .map(|it| entry(it.definition.name, it))
+                .collect()
+        }
         Resource::ThisBroker => {
             let explanations = defaults.explain(&none);
             let entries = explanations.map(|it| entry(it.definition.broker_name, it));
@@ -76,7 +82,7 @@ fn describe(broker: &Broker, resource: &Resource) -> Vec<DescribeConfigsResource
     }
 }
 
-fn entry(name: &'static str, explanation: Explanation) -> DescribeConfigsResourceResult {
+fn entry<S>(name: &'static str, explanation: Explanation<S>) -> DescribeConfigsResourceResult {
     let Explanation { definition, values } = explanation;
     let synonyms = values.into_iter().map(|(source, value)| {
         let name = match source {

@@ -34,8 +34,13 @@ pub(in super::super) async fn handle(
         add(BROKER, broker.profile.node.0.to_string());
     }
     if wanted.contains(&TOPIC) {
-        for hosted in broker.partitions.catalog().topics() {
+        for hosted in broker.partitions.catalog().listed() {
             add(TOPIC, hosted.topic.name.to_string());
+        }
+    }
+    if wanted.contains(&GROUP) {
+        for queue in broker.partitions.catalog().queues.keys() {
+            add(GROUP, queue.to_string());
         }
     }
     response

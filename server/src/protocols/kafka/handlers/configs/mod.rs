@@ -21,6 +21,8 @@ enum Resource {
     Topic(Arc<Hosted>),
     ThisBroker,
     AllBrokers,
+    /// The settings of a group are those of its queue, whether or not that exists.
+    Queue(Arc<str>),
 }
 
 impl Resource {
@@ -37,7 +39,11 @@ impl Resource {
                 ErrorCode::INVALID_REQUEST,
                 format!("this is broker {node}; name that, or no broker for the defaults of all"),
             )),
-            _ => Err(Refusal::invalid("only topics and brokers have settings")),
+            resource::GROUP if name.is_empty() => Err(Refusal::invalid("name a group")),
+            resource::GROUP => Ok(Self::Queue(name.into())),
+            _ => Err(Refusal::invalid(
+                "only topics, brokers and groups have settings",
+            )),
         }
     }
 }
@@ -45,6 +51,7 @@ impl Resource {
 pub(super) fn source_code(source: Source) -> i8 {
     match source {
         Source::Topic => source::TOPIC,
+        Source::Queue => source::GROUP,
         Source::Node => source::DYNAMIC_BROKER,
         Source::Cluster => source::DYNAMIC_DEFAULT_BROKER,
         Source::StartUp => source::STATIC_BROKER,

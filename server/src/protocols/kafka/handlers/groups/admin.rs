@@ -12,7 +12,7 @@ use corewood_wire::kafka::list_groups::{ListGroupsRequest, ListGroupsResponse};
 use corewood_wire::kafka::{ErrorCode, Str};
 
 use super::answer;
-use crate::protocols::kafka::handlers::{Call, distinct};
+use crate::protocols::kafka::handlers::{Call, distinct, shares};
 
 /// The first version of DescribeGroups in which a missing group is an error.
 const GROUP_NOT_FOUND_VERSION_MIN: i16 = 6;
@@ -93,9 +93,13 @@ pub(crate) async fn delete(
     let mut begun = Vec::new();
     for group_id in distinct(request.groups_names) {
         let id = group_id.clone();
-        let taken = broker
-            .groups
-            .ask(&group_id, move |it, world| it.delete(&id, world));
+        let taken = async {
+            shares::offsets::forget_all(broker, &group_id).await?;
+            broker
+                .groups
+                .ask(&group_id, move |it, world| it.delete(&id, world))
+                .await
+        };
         begun.push((taken.await, group_id));
     }
     let mut response = DeleteGroupsResponse::default();

@@ -20,7 +20,7 @@ async fn answer<T>(taken: Result<Pending<T>, ErrorCode>) -> Result<T, ErrorCode>
 }
 
 /// Has the coordinator of `group` do something that may take a write.
-async fn perform<T: Send + 'static>(
+pub(super) async fn perform<T: Send + 'static>(
     broker: &Broker,
     group: &str,
     job: impl FnOnce(&mut Coordinator, World<'_>) -> Pending<T> + Send + 'static,

@@ -27,6 +27,13 @@ pub(super) struct Bid {
     pub target: BTreeSet<Partition>,
 }
 
+impl Bid {
+    pub(super) fn take_all(&mut self) {
+        let partitions = |(&topic, &count)| (0..count).map(move |index| (topic, index));
+        self.target = self.topics.iter().flat_map(partitions).collect();
+    }
+}
+
 /// Each topic, with its number of partitions and the indexes of its subscribers.
 type Demand = BTreeMap<TopicId, (i32, Vec<usize>)>;
 

@@ -32,10 +32,11 @@ impl Coordinator {
     pub(crate) fn describe_team(
         &self,
         id: &str,
+        is_shared: bool,
         World { topics, .. }: World<'_>,
     ) -> Option<DescribedGroup> {
         let group = self.groups.get(id)?;
-        let team = group.team.as_ref()?;
+        let team = group.team.as_ref().filter(|it| it.is_shared == is_shared)?;
         let member = |(id, member): (&Str, &Member)| shown::Member {
             member_id: id.clone(),
             instance_id: member.profile.instance_id.clone(),
@@ -61,7 +62,7 @@ impl Coordinator {
             group_state: team.state().into(),
             group_epoch: team.epoch,
             assignment_epoch: team.epoch,
-            assignor_name: team.assignor.name().into(),
+            assignor_name: team.assignor_name().into(),
             members: team
                 .members
                 .iter()
@@ -75,7 +76,11 @@ impl Coordinator {
 impl Team {
     /// What Kafka calls it.
     pub(in super::super) fn state(&self) -> &'static str {
-        match self.members.values().all(|it| it.has_arrived(self.epoch)) {
+        match self
+            .members
+            .values()
+            .all(|it| self.is_shared || it.has_arrived(self.epoch))
+        {
             _ if self.is_empty() => "Empty",
             true => "Stable",
             false => "Reconciling",
@@ -112,6 +117,6 @@ impl Team {
             }
         };
         let members = self.members.iter().map(|(id, it)| member((id, it)));
-        (self.assignor.name().into(), members.collect())
+        (self.assignor_name().into(), members.collect())
     }
 }

@@ -1,4 +1,4 @@
-//! ConsumerGroupHeartbeat: how members come, stay and go.
+//! ConsumerGroupHeartbeat and ShareGroupHeartbeat: how members come, stay and go.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use corewood_wire::kafka::consumer_group_heartbeat::{
     Assignment, ConsumerGroupHeartbeatRequest as Request, ConsumerGroupHeartbeatResponse as Answer,
     JOIN, LEAVE, STEP_OUT, TopicPartitions,
 };
-use corewood_wire::kafka::consumer_protocol::PROTOCOL_TYPE;
+
 use corewood_wire::kafka::offset_commit::OffsetCommitRequest;
 use corewood_wire::kafka::offsets_log::{Entry, GroupKey, TeamValue, TeammateKey};
 use corewood_wire::kafka::{ErrorCode, Nullable, Str};
@@ -32,6 +32,8 @@ pub(crate) struct Beat {
     pub request: Request,
     pub client_id: Str,
     pub client_host: Str,
+    /// Whether it is for a share group.
+    pub is_shared: bool,
 }
 
 /// An answer that waits for its member's record to be durable.
@@ -52,7 +54,11 @@ fn refusal((error_code, message): Refusal) -> Answer {
     }
 }
 
-fn check_form(request: &Request) -> Result<(), Refusal> {
+fn check_form(
+    Beat {
+        request, is_shared, ..
+    }: &Beat,
+) -> Result<(), Refusal> {
     let is_empty = |text: &Option<Str>| text.as_deref() == Some("");
     let joins = request.member_epoch == JOIN;
     let problem = match request.member_epoch {
@@ -64,6 +70,10 @@ fn check_form(request: &Request) -> Result<(), Refusal> {
         }
         ..STEP_OUT => "there is no such epoch",
         STEP_OUT if request.instance_id.is_none() => "only a static member can leave for a while",
+        _ if joins && *is_shared => match request.subscribed_topic_names.as_deref() {
+            None | Some([]) => "a member joins with topics",
+            Some(_) => return Ok(()),
+        },
         _ if joins && request.rebalance_timeout_ms < 0 => "a member joins with a rebalance timeout",
         _ if joins
             && request
@@ -131,10 +141,14 @@ impl Beat {
 impl Coordinator {
     pub(crate) fn beat(&mut self, beat: &Beat, world: World<'_>) -> Pending<Answer> {
         let (id, joins) = (&beat.request.group_id, beat.request.member_epoch == JOIN);
-        let outcome = check_form(&beat.request).and_then(|()| {
+        let outcome = check_form(beat).and_then(|()| {
             self.check_writable(id)
                 .map_err(|code| (code, "the group cannot be written to now".into()))?;
             self.with_group(id, world, |group, step| match &group.team {
+                _ if group.exists() && group.is_shared() != beat.is_shared => {
+                    let message = "a share group and a consumer group cannot have the same name";
+                    Err((ErrorCode::GROUP_ID_NOT_FOUND, message.into()))
+                }
                 None if group.phase != Phase::Empty || group.members.has_promises() => {
                     let message = "the group has members of the classic protocol; stop them first";
                     Err((ErrorCode::GROUP_ID_NOT_FOUND, message.into()))
@@ -186,6 +200,7 @@ impl Team {
             (_, Some((id, member)))
                 if epoch <= JOIN
                     || epoch == member.epoch
+                    || (epoch == member.previous_epoch && self.is_shared)
                     || (epoch == member.previous_epoch
                         && reads.is_some_and(|it| {
                             it.iter().all(|it| member.holds_since(it).is_some())
@@ -255,13 +270,16 @@ impl Team {
             .expect("it has been seated");
         member.session_end = now + step.rules.team_session_timeout;
         // A new coordinator must not take partitions away only because it is still searching.
-        if member.epoch == JOIN || !self.interest.is_incomplete() {
+        if self.is_shared {
+            member.revision += u64::from(member.leap(self.epoch));
+        } else if member.epoch == JOIN || !self.interest.is_incomplete() {
             member.revision += u64::from(member.advance(self.epoch, reads, &mut self.taken, now));
         }
         self.next_check = earlier(self.next_check, Some(member.due()));
 
         // One that repeats everything has missed an answer.
         let is_in_doubt = request.rebalance_timeout_ms >= 0
+            || (self.is_shared && request.member_epoch != member.epoch)
             || reads.is_some_and(|it| !it.iter().eq(member.assigned.keys()));
         let assignment = (is_in_doubt || member.revision != member.stored_revision).then(|| {
             let list = |(topic_id, partitions)| TopicPartitions {
@@ -343,6 +361,7 @@ impl Group {
     fn beat(&mut self, beat: &Beat, step: &mut Step<'_>) -> Result<Pending<Answer>, Refusal> {
         let (request, reads, is_new) = (&beat.request, beat.reads(), self.team.is_none());
         let team = self.team.get_or_insert_default();
+        team.is_shared = beat.is_shared;
         let outcome = team.identify(request, reads.as_ref()).and_then(|known| {
             let answer = match (&known, request.member_epoch) {
                 (Some(id), epoch @ (LEAVE | STEP_OUT)) => team.part(id, epoch, step),
@@ -364,7 +383,6 @@ impl Group {
         let mut draft = Draft::default();
         if is_new {
             draft.push_group(&self.id, None);
-            self.protocol_type = PROTOCOL_TYPE.into();
         }
         let (reply, pending) = Reply::new();
         let sequel = Sequel::Beat(Box::new(Told {
@@ -378,7 +396,7 @@ impl Group {
     }
 
     /// Writes the team's epoch, and how these members stand or that they are gone.
-    fn store_team(
+    pub(super) fn store_team(
         &mut self,
         mut draft: Draft,
         members: impl IntoIterator<Item = Str>,
@@ -396,8 +414,10 @@ impl Group {
         }
         self.last_change = Some(step.now.wall);
         let (team, group) = (self.team.as_ref().expect("it is a team"), self.id.clone());
+        self.protocol_type = team.kind().into();
         let value = TeamValue {
             epoch: team.epoch,
+            is_shared: team.is_shared,
             state_timestamp: self.phase_began,
         };
         draft
@@ -463,7 +483,9 @@ impl Group {
     /// Lets members of the classic protocol have the group, unless a team is at work in it.
     pub(in super::super) fn disband(&mut self, step: &mut Step<'_>) -> Result<(), ErrorCode> {
         match &self.team {
-            Some(team) if !team.is_empty() => return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL),
+            Some(team) if team.is_shared || !team.is_empty() => {
+                return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
+            }
             Some(_) => self.team = None,
             None => return Ok(()),
         }

@@ -159,6 +159,16 @@ impl Member {
         summary(self) != before
     }
 
+    /// As [`Self::advance`], where it need not wait for anybody.
+    pub(super) fn leap(&mut self, epoch: i32) -> bool {
+        let is_behind = self.epoch != epoch;
+        if is_behind {
+            (self.previous_epoch, self.epoch) = (self.epoch, epoch);
+            self.assigned = self.target.iter().map(|&it| (it, epoch)).collect();
+        }
+        is_behind
+    }
+
     pub(super) fn to_record(&self) -> TeammateValue {
         let mut holdings: Vec<Holding> = Vec::new();
         for (held, is_revoked) in [(&self.assigned, false), (&self.revoked, true)] {

@@ -4,6 +4,9 @@
 //! member. Each member comes to its target by itself, heartbeat by heartbeat: it gives up what it
 //! loses, enters the epoch, and gains each partition once its last owner has let go.
 //!
+//! A **shared** team is a share group. Each of its members has every partition of its topics as its
+//! target, and comes to that at once.
+//!
 //! A member is told nothing that is not durable. Targets are not stored: a new coordinator begins an
 //! epoch, and starts from what the members hold.
 
@@ -12,6 +15,7 @@ mod describe;
 mod heartbeat;
 mod interest;
 mod member;
+mod shared;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Instant;
@@ -19,7 +23,7 @@ use std::time::Instant;
 use assignors::{Assignor, Bid};
 use corewood_wire::TopicId;
 use corewood_wire::kafka::Str;
-use corewood_wire::kafka::offsets_log::TeammateValue;
+use corewood_wire::kafka::offsets_log::{TeamValue, TeammateValue};
 pub(crate) use heartbeat::Beat;
 pub(super) use heartbeat::Told;
 use interest::Interest;
@@ -32,6 +36,7 @@ type Partition = (TopicId, i32);
 
 #[derive(Debug, Default)]
 pub(super) struct Team {
+    pub is_shared: bool,
     epoch: i32,
     members: BTreeMap<Str, Box<Member>>,
     /// The member id of each static member.
@@ -53,14 +58,19 @@ pub(super) struct Team {
 impl Team {
     /// `members` are in the order of their records. If a write has failed, two of them may claim one
     /// partition, and then the later has it.
-    pub(super) fn restore(epoch: i32, members: Vec<(Str, TeammateValue)>, step: &Step<'_>) -> Self {
+    pub(super) fn restore(
+        stored: &TeamValue,
+        members: Vec<(Str, TeammateValue)>,
+        step: &Step<'_>,
+    ) -> Self {
         let mut team = Self {
-            epoch,
+            epoch: stored.epoch,
+            is_shared: stored.is_shared,
             ..Self::default()
         };
         for (id, record) in members.into_iter().rev() {
             let mut member = Member::restore(&record, step);
-            member.keep_only(|partition| !team.taken.contains(partition));
+            member.keep_only(|partition| team.is_shared || !team.taken.contains(partition));
             let instance = member.profile.instance_id.as_ref();
             if instance.is_none_or(|it| !team.instances.contains_key(it)) {
                 team.epoch = team.epoch.max(member.epoch);
@@ -71,6 +81,19 @@ impl Team {
             team.review(true, step);
         }
         team
+    }
+
+    /// What Kafka calls its type and its protocol.
+    pub(super) fn kind(&self) -> &'static str {
+        if self.is_shared { "share" } else { "consumer" }
+    }
+
+    fn assignor_name(&self) -> &'static str {
+        if self.is_shared {
+            "simple"
+        } else {
+            self.assignor.name()
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -150,16 +173,27 @@ impl Team {
             }
         };
         let mut bids = Vec::from_iter(members.iter_mut().map(bid));
-        self.assignor.assign(&mut bids);
+        match self.is_shared {
+            true => bids.iter_mut().for_each(Bid::take_all),
+            false => self.assignor.assign(&mut bids),
+        }
+        let copies = if self.is_shared { bids.len() } else { 1 };
         for ((_, member), bid) in members.into_iter().zip(bids) {
             member.target = bid.target;
         }
-        self.partitions_bytes = self.topics.values().map(|it| partitions_bytes(it.1)).sum();
+        self.partitions_bytes = copies
+            * self
+                .topics
+                .values()
+                .map(|it| partitions_bytes(it.1))
+                .sum::<usize>();
     }
 
     /// What the topics among `names` that are new to it would add.
     fn bytes_to_divide(&self, names: &BTreeSet<Str>, topics: &dyn Topics) -> usize {
-        let new = names.iter().filter(|name| !self.topics.contains_key(*name));
+        let new = names
+            .iter()
+            .filter(|name| self.is_shared || !self.topics.contains_key(*name));
         new.filter_map(|name| topics.find(name))
             .map(|it| partitions_bytes(it.1))
             .sum()

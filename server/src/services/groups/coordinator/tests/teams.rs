@@ -49,6 +49,7 @@ impl Consumer {
             request,
             client_id: "c".into(),
             client_host: "h".into(),
+            is_shared: false,
         };
         self.pending = Some(rig.drive(|it, world| it.beat(&beat, world)));
     }
@@ -122,7 +123,10 @@ fn no_partition_has_two_readers_and_in_the_end_each_has_one() {
             }
         }
         assert_eq!(count_read(&consumers, seed), 12, "seed {seed}");
-        let described = rig.coordinator.describe_team("g", rig.world()).unwrap();
+        let described = rig
+            .coordinator
+            .describe_team("g", false, rig.world())
+            .unwrap();
         assert_eq!(
             (&*described.group_state, described.members.len()),
             ("Stable", 4),

@@ -1,0 +1,103 @@
+//! What a service asks of its like on another node.
+//!
+//! An errand is its [`Kind`] and then what that kind takes, in postcard. Within a version of the
+//! cluster's protocol no field changes, and new kinds go at the end.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use super::Services;
+use crate::cluster::{Controller, NodeId};
+
+/// Of one kind to one node, and shared out among the cores. Each takes a connection.
+const IN_FLIGHT_MAX: usize = 64;
+const TURN_WAIT_MAX: Duration = Duration::from_secs(3);
+
+/// The kinds have separate limits, because one may be waiting for another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) enum Kind {
+    Enrol,
+    Mark,
+    DeadLetters,
+    Cursors,
+}
+
+/// One core's way to the other nodes.
+pub(super) struct Couriers {
+    controller: Controller,
+    in_flight_max: usize,
+    lanes: RefCell<HashMap<(NodeId, Kind), Rc<Semaphore>>>,
+}
+
+impl Couriers {
+    pub(super) fn new(controller: Controller, cores: usize) -> Self {
+        Self {
+            in_flight_max: IN_FLIGHT_MAX.div_ceil(cores),
+            lanes: RefCell::default(),
+            controller,
+        }
+    }
+
+    /// Without an answer, the errand may still be run, even twice.
+    pub(super) async fn send<T: DeserializeOwned>(
+        &self,
+        node: NodeId,
+        kind: Kind,
+        errand: impl Serialize,
+    ) -> Option<T> {
+        let lane = (self.lanes.borrow_mut().entry((node, kind)))
+            .or_insert_with(|| Rc::new(Semaphore::new(self.in_flight_max)))
+            .clone();
+        let _turn = timeout(TURN_WAIT_MAX, lane.acquire()).await.ok()?;
+        let errand = postcard::to_stdvec(&(kind, errand)).expect("it is plain data");
+        postcard::from_bytes(&self.controller.send_errand(node, errand).await?).ok()
+    }
+}
+
+async fn answer<E: DeserializeOwned, T: Serialize>(
+    errand: &[u8],
+    run: impl AsyncFnOnce(E) -> T,
+) -> Option<Vec<u8>> {
+    let answer = run(postcard::from_bytes(errand).ok()?).await;
+    Some(postcard::to_stdvec(&answer).expect("it is plain data"))
+}
+
+impl Services {
+    pub(super) async fn run_errand(&self, errand: &[u8]) -> Option<Vec<u8>> {
+        let (transactions, queues) = (&self.transactions, &self.queues);
+        let (kind, errand) = postcard::take_from_bytes(errand).ok()?;
+        match kind {
+            Kind::Enrol => {
+                answer(errand, async |it| {
+                    transactions.enrol_here(it).await.map_err(|code| code.0)
+                })
+                .await
+            }
+            Kind::Mark => {
+                answer(errand, async |(marker, logs)| {
+                    transactions.mark_here(marker, logs).await
+                })
+                .await
+            }
+            Kind::DeadLetters => {
+                answer(errand, async |(log, batch)| {
+                    queues.take_letters(log, batch).await
+                })
+                .await
+            }
+            Kind::Cursors => {
+                answer(errand, async |(queue, orders)| {
+                    queues.command_here(queue, orders).await
+                })
+                .await
+            }
+        }
+    }
+}

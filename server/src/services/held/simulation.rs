@@ -1,0 +1,398 @@
+//! Messages are held, sent again, cancelled and released, while runs are merged, writes fail, the
+//! clock jumps and the leader crashes at any await. Each message that was acknowledged and not
+//! cancelled has to be released once, and none early.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::rc::Rc;
+use std::task::Poll;
+
+use bytes::Bytes;
+use corewood_storage::Bounds;
+use corewood_wire::batch::{Batch, Decompressor, ValidBatch};
+use corewood_wire::{Offset, Sequence, Timestamp};
+use fastrand::Rng;
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use tokio::sync::oneshot;
+
+use super::shelf::{Front, Outlet, Scale, Shelf, Wish};
+use super::{Inquiry, Message, Place};
+use crate::partitions::PartitionError;
+use crate::services::sides::fake::{FakeLog, finish, poll_once};
+use crate::services::sides::{Outcome, SideLog};
+
+const SCALE: Scale = Scale(1024);
+const YEAR: i64 = corewood_wire::headers::DELAY_MS_MAX;
+const IN_FLIGHT_MAX: usize = 5;
+
+/// A batch that its producer has no answer for.
+struct Sent {
+    base: Offset,
+    messages: Vec<(Place, Bytes)>,
+    answer: Option<oneshot::Receiver<Vec<Place>>>,
+}
+
+struct World {
+    side: FakeLog,
+    now: Cell<i64>,
+    /// By id, for all that were sent.
+    dues: RefCell<BTreeMap<i64, i64>>,
+    released: RefCell<BTreeSet<i64>>,
+    /// The sequences of the last batch in the main log.
+    last_release: Cell<Option<(Sequence, Sequence)>>,
+    recognises_retries: bool,
+    in_flight: RefCell<VecDeque<Sent>>,
+    wishes: RefCell<Vec<Wish>>,
+    /// Those that somebody has tried to cancel, and those for which that was confirmed.
+    doubtful: RefCell<BTreeSet<i64>>,
+    cancelled: RefCell<BTreeSet<i64>>,
+    merges: Cell<usize>,
+}
+
+impl SideLog for Rc<World> {
+    async fn bounds(&self) -> Outcome<Bounds> {
+        self.side.bounds().await
+    }
+
+    async fn read(&self, offset: Offset, bytes_max: usize) -> Outcome<Vec<Bytes>> {
+        self.side.read(offset, bytes_max).await
+    }
+
+    async fn append(&self, batches: Vec<ValidBatch>) -> Outcome<Offset> {
+        self.side.append(batches).await
+    }
+
+    fn spend(&self, end: Offset) {
+        self.side.spend(end);
+    }
+
+    fn now(&self) -> Timestamp {
+        Timestamp(self.now.get())
+    }
+}
+
+impl Outlet for Rc<World> {
+    async fn release(&self, batch: ValidBatch) -> Outcome {
+        self.side.falter().await?;
+        let sequences = Some((
+            batch.header().base_sequence(),
+            batch.header().last_sequence(),
+        ));
+        if self.last_release.replace(sequences) != sequences || !self.recognises_retries {
+            let (bytes, mut decompressor) = (batch.to_bytes(), Decompressor::new(0));
+            for record in Batch::parse(&bytes)
+                .unwrap()
+                .records(&mut decompressor)
+                .unwrap()
+            {
+                let id: i64 = str::from_utf8(record.unwrap().key.unwrap())
+                    .unwrap()
+                    .parse()
+                    .unwrap();
+                assert!(
+                    self.dues.borrow()[&id] <= batch.header().max_timestamp().0,
+                    "{id} is early"
+                );
+                assert!(
+                    self.released.borrow_mut().insert(id),
+                    "{id} is released twice"
+                );
+            }
+        }
+        self.side.falter().await
+    }
+
+    fn remembered_batches(&self) -> Outcome<Vec<Offset>> {
+        Ok(self.in_flight.borrow().iter().map(|it| it.base).collect())
+    }
+}
+
+type Task = LocalBoxFuture<'static, Outcome>;
+
+async fn pause() {
+    let mut is_over = false;
+    std::future::poll_fn(|_| match std::mem::replace(&mut is_over, true) {
+        true => Poll::Ready(()),
+        false => Poll::Pending,
+    })
+    .await;
+}
+
+async fn serve(world: Rc<World>, shelf: Rc<Shelf<Rc<World>>>) -> Outcome {
+    let mut front = Front::default();
+    loop {
+        let wishes = if shelf.has_room(SCALE) {
+            world.wishes.take()
+        } else {
+            Vec::new()
+        };
+        let is_due = shelf
+            .deadline(&mut front, SCALE)
+            .is_some_and(|due| due <= world.now());
+        if is_due || !wishes.is_empty() {
+            shelf.step(&mut front, wishes, SCALE, world.now()).await?;
+        }
+        pause().await;
+    }
+}
+
+async fn merge(world: Rc<World>, shelf: Rc<Shelf<Rc<World>>>) -> Outcome {
+    loop {
+        if let Some(claimed) = shelf.claim(SCALE) {
+            shelf.merge(claimed, SCALE).await?;
+            world.merges.update(|count| count + 1);
+        }
+        pause().await;
+    }
+}
+
+async fn cancel_some(world: Rc<World>, shelf: Rc<Shelf<Rc<World>>>, mut random: Rng) -> Outcome {
+    loop {
+        for _ in 0..random.usize(..40) {
+            pause().await;
+        }
+        let after = Some(Place::last_at(Timestamp(
+            world.now.get() + random.i64(..0).rem_euclid(600),
+        )));
+        // An inquiry may be overtaken by a merge.
+        let Ok(listing) = shelf
+            .list(&Inquiry {
+                after,
+                limit: 3,
+                ids: BTreeSet::new(),
+            })
+            .await
+        else {
+            continue;
+        };
+        let Ok(places) = shelf
+            .find(listing.messages.iter().map(|it| it.0).collect())
+            .await
+        else {
+            continue;
+        };
+        world
+            .doubtful
+            .borrow_mut()
+            .extend(places.iter().map(|it| it.id.0));
+        let (done, answer) = oneshot::channel();
+        world.wishes.borrow_mut().push(Wish::Cancel(places, done));
+        for place in answer.await.or(Err(PartitionError::Unloaded))? {
+            assert!(
+                world.cancelled.borrow_mut().insert(place.id.0),
+                "it is cancelled twice"
+            );
+        }
+    }
+}
+
+struct Run {
+    world: Rc<World>,
+    random: Rng,
+    shelf: Rc<Shelf<Rc<World>>>,
+    tasks: Vec<Task>,
+}
+
+impl Run {
+    fn new(seed: u64, recognises_retries: bool) -> Self {
+        let world = Rc::new(World {
+            side: FakeLog::new(seed),
+            now: Cell::new(1000),
+            dues: RefCell::default(),
+            released: RefCell::default(),
+            last_release: Cell::default(),
+            in_flight: RefCell::default(),
+            wishes: RefCell::default(),
+            doubtful: RefCell::default(),
+            cancelled: RefCell::default(),
+            merges: Cell::default(),
+            recognises_retries,
+        });
+        let shelf = finish(Shelf::open(world.clone(), world.now()))
+            .unwrap()
+            .into();
+        let mut run = Self {
+            world,
+            random: Rng::with_seed(seed),
+            shelf,
+            tasks: Vec::new(),
+        };
+        run.fail_over(true);
+        run
+    }
+
+    fn fail_over(&mut self, cancels: bool) {
+        let world = &self.world;
+        self.tasks.clear();
+        world.wishes.take();
+        self.shelf = loop {
+            match finish(Shelf::open(world.clone(), world.now())) {
+                Err(PartitionError::TimedOut) => {}
+                opened => break opened.unwrap().into(),
+            }
+        };
+        self.tasks
+            .push(serve(world.clone(), self.shelf.clone()).boxed_local());
+        self.tasks
+            .extend([(); 2].map(|()| merge(world.clone(), self.shelf.clone()).boxed_local()));
+        if cancels {
+            self.tasks.push(
+                cancel_some(world.clone(), self.shelf.clone(), self.random.fork()).boxed_local(),
+            );
+        }
+    }
+
+    fn produce(&mut self) {
+        let (dues, random) = (&mut *self.world.dues.borrow_mut(), &mut self.random);
+        let base = Offset(dues.len() as i64);
+        let messages = (0..random.i64(1..8)).map(|index| {
+            let (id, span) = (
+                base + index,
+                *random.choice(&[1, 20, 600, 3000, YEAR]).unwrap(),
+            );
+            let due = self.world.now.get() + random.i64(-2..span);
+            dues.insert(id.0, due);
+            let (key, value) = (id.to_string(), vec![0; random.usize(..200)]);
+            let message = Message {
+                key: Some(key.as_bytes()),
+                value: Some(&value),
+                headers: Vec::new(),
+            };
+            (
+                Place {
+                    due: Timestamp(due),
+                    id,
+                },
+                message.encode(),
+            )
+        });
+        let sent = Sent {
+            base,
+            messages: messages.collect(),
+            answer: None,
+        };
+        self.world.in_flight.borrow_mut().push_back(sent);
+    }
+
+    /// Sends what has no answer coming, and lets one task go on.
+    fn advance(&mut self) {
+        self.world.in_flight.borrow_mut().retain_mut(|sent| {
+            match sent.answer.as_mut().map(oneshot::Receiver::try_recv) {
+                Some(Ok(_)) => return false,
+                Some(Err(oneshot::error::TryRecvError::Empty)) => return true,
+                _ => {}
+            }
+            let ((done, answer), messages) = (oneshot::channel(), sent.messages.clone());
+            self.world.wishes.borrow_mut().push(Wish::Hold {
+                batch: Some(sent.base),
+                messages,
+                done,
+            });
+            sent.answer = Some(answer);
+            true
+        });
+        let task = self.random.usize(..self.tasks.len());
+        match poll_once(self.tasks[task].as_mut()) {
+            Poll::Ready(Err(PartitionError::TimedOut)) => self.fail_over(true),
+            Poll::Ready(outcome) => panic!("{outcome:?}"),
+            Poll::Pending => {}
+        }
+    }
+
+    fn storm(&mut self) {
+        self.world.side.set_faulty(true);
+        for _ in 0..12_000 {
+            match self.random.u16(..3000) {
+                0 => self.fail_over(true),
+                1 => self.world.now.update(|now| now - 50),
+                2..300 => self.world.now.update(|now| now + 1),
+                300..500 if self.world.in_flight.borrow().len() < IN_FLIGHT_MAX => self.produce(),
+                _ => self.advance(),
+            }
+        }
+        self.world.side.set_faulty(false);
+        self.fail_over(false);
+    }
+
+    /// Until nothing is left to do at the present time.
+    fn settle(&mut self) {
+        let mut quiet = 0;
+        while quiet < 200 {
+            let written_bytes = self.shelf.notebook.written_bytes();
+            self.advance();
+            let is_quiet = self.shelf.busy.borrow().is_empty()
+                && written_bytes == self.shelf.notebook.written_bytes();
+            quiet = if is_quiet { quiet + 1 } else { 0 };
+        }
+    }
+
+    fn listed(&self) -> BTreeSet<i64> {
+        let (mut inquiry, mut ids) = (
+            Inquiry {
+                after: None,
+                limit: 50,
+                ids: BTreeSet::new(),
+            },
+            BTreeSet::new(),
+        );
+        loop {
+            let listing = finish(self.shelf.list(&inquiry)).unwrap();
+            assert!(listing.messages.iter().all(|it| ids.insert(it.0.id.0)));
+            inquiry.after = listing.resume;
+            if inquiry.after.is_none() {
+                assert_eq!(listing.pending, ids.len() as u64);
+                return ids;
+            }
+        }
+    }
+}
+
+/// Gives how many merges there were.
+fn simulate(seed: u64, recognises_retries: bool) -> usize {
+    let mut run = Run::new(seed, recognises_retries);
+    let world = run.world.clone();
+    run.storm();
+    world.now.update(|now| now + 5000);
+    run.settle();
+    assert!(world.in_flight.borrow().is_empty());
+    let (listed, released) = (run.listed(), world.released.borrow().clone());
+    assert!(
+        listed
+            .iter()
+            .all(|id| world.dues.borrow()[id] > world.now.get()),
+        "one is overdue"
+    );
+    // The messages that wait for a year keep no more of the log than their own size calls for.
+    let allowed_bytes = 5 * 220 * listed.len() + 2 * SCALE.slack_bytes() as usize;
+    assert!(world.side.stored_bytes() <= allowed_bytes);
+
+    world.now.update(|now| now + YEAR);
+    run.settle();
+    let all = world.released.borrow();
+    assert_eq!(*all, &released | &listed);
+    assert!(
+        all.is_disjoint(&world.cancelled.borrow()),
+        "a cancelled one was released"
+    );
+    let is_lost = |id: &&i64| !all.contains(id) && !world.doubtful.borrow().contains(id);
+    assert_eq!(world.dues.borrow().keys().find(is_lost), None, "it is lost");
+    assert!(world.side.stored_bytes() <= SCALE.slack_bytes() as usize);
+    world.merges.get()
+}
+
+#[test]
+fn each_message_is_released_once_and_never_early() {
+    let run = |seed| {
+        println!("seed {seed}");
+        simulate(seed, true)
+    };
+    let seeds = crate::simulation_seeds(60);
+    assert!(seeds.clone().map(run).sum::<usize>() > seeds.count());
+}
+
+#[test]
+#[should_panic(expected = "is released twice")]
+fn a_main_log_that_takes_a_retry_for_news_is_caught() {
+    (0..60).for_each(|seed| _ = simulate(seed, false));
+}
