@@ -7,3 +7,4 @@ mod membership;
 mod nodes;
 mod operations;
 mod shapes;
+mod sides;

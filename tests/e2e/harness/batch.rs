@@ -1,5 +1,6 @@
 //! Makes batches, sound and unsound, and reads fetched ones.
 
+use std::collections::BTreeMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
@@ -104,6 +105,40 @@ pub fn whole(records: &[u8]) -> Vec<Batch<'_>> {
 pub fn base_offsets(records: &[u8]) -> Vec<Offset> {
     let batches = whole(records).into_iter();
     batches.map(|batch| batch.header().base_offset()).collect()
+}
+
+/// A record that has been read, as text.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Text {
+    pub offset: i64,
+    pub timestamp: i64,
+    pub value: String,
+    pub headers: BTreeMap<String, String>,
+}
+
+/// The records in fetched bytes, without markers.
+pub fn texts(records: &[u8]) -> Vec<Text> {
+    let text =
+        |bytes: Option<&[u8]>| String::from_utf8(bytes.unwrap_or_default().to_vec()).unwrap();
+    let (mut decompressor, mut texts) = (Decompressor::new(16 * MIB), Vec::new());
+    for batch in whole(records).iter().filter(|it| !it.header().is_control()) {
+        let records = batch
+            .records(&mut decompressor)
+            .unwrap()
+            .map(Result::unwrap);
+        texts.extend(records.map(|record| {
+            Text {
+                offset: record.offset.0,
+                timestamp: record.timestamp.0,
+                value: text(record.value),
+                headers: record
+                    .headers()
+                    .map(|it| (text(Some(it.key)), text(it.value)))
+                    .collect(),
+            }
+        }));
+    }
+    texts
 }
 
 /// The value of every record in fetched bytes.

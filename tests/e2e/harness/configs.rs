@@ -33,6 +33,10 @@ impl<'a> Resource<'a> {
         Self(resource::TOPIC, name)
     }
 
+    pub fn queue(name: &'a str) -> Self {
+        Self(resource::GROUP, name)
+    }
+
     /// Asks for `names` with their synonyms, or for all settings.
     pub fn describe(self, names: Option<&[&str]>) -> DescribeConfigsRequest {
         let copy = |names: &[&str]| names.iter().map(|name| Str::copied(name)).collect();

@@ -6,6 +6,7 @@ pub mod configs;
 pub mod consumers;
 pub mod crash;
 mod damage;
+pub mod delayed;
 mod group;
 mod home;
 pub mod incremental;
@@ -19,6 +20,7 @@ mod setup;
 pub mod stuck;
 mod transactor;
 mod wait;
+mod worker;
 
 pub use broker::Broker;
 pub use damage::flip;
@@ -28,6 +30,7 @@ pub use session::{Session, only, unique_name};
 pub use setup::{Setup, cpus};
 pub use transactor::{Epochs, Transactor};
 pub use wait::{DEADLINE, eventually};
+pub use worker::Worker;
 
 pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;

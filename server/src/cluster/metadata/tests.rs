@@ -255,3 +255,36 @@ fn a_rebalance_fills_a_new_node_and_then_has_nothing_to_do() {
     assert_eq!(metadata.loads(), [(12, 6); 4]);
     assert_eq!(moves::rebalance(&metadata, &all).unwrap(), []);
 }
+
+#[test]
+fn a_side_hands_over_to_its_topics_leader_but_only_once_that_is_in_sync() {
+    let mut metadata = Metadata::replicated();
+    metadata.apply(Command::AddSide(TOPIC, Side::Held)).unwrap();
+    let log = Side::Held.of(LOG);
+    let side = |metadata: &Metadata| metadata.topics[&log.topic].partitions[0].clone();
+    metadata.start(1, 1, None);
+    assert_eq!(side(&metadata).leader, Some(NodeId(2)));
+
+    metadata.join(1, 1);
+    metadata.amend(Amendment::Prefer);
+    metadata.amend(Amendment::Yield {
+        version: metadata.only().version,
+    });
+    assert_eq!(
+        (metadata.only().leader, side(&metadata).successor),
+        (Some(NodeId(1)), None)
+    );
+    let joined = Amendment::InSync {
+        version: side(&metadata).version,
+        leaving: Vec::new(),
+        joining: vec![(NodeId(1), Incarnation(1))],
+    };
+    metadata.apply(Command::Amend(vec![(log, joined)])).unwrap();
+    assert_eq!(side(&metadata).successor, Some(NodeId(1)));
+
+    metadata.amend(Amendment::Move(ids(&[4, 2])));
+    assert_eq!(side(&metadata).destination(), ids(&[4, 2, 1, 3]));
+    assert!(moves::due(&metadata).is_empty());
+    metadata.apply(Command::DeleteTopic(TOPIC)).unwrap();
+    assert_eq!(metadata.topics().count(), 0);
+}
