@@ -27,6 +27,7 @@ const PRODUCER_ID_BLOCK: i64 = 1000;
 const PLANS_MAX: u32 = 8;
 const REPLAN_DELAY: Duration = Duration::from_millis(20);
 const TURN_WAIT_MAX: Duration = Duration::from_secs(30);
+const OVERVIEW_WAIT_MAX: Duration = Duration::from_secs(2);
 const CONNECT_TIME_MAX: Duration = Duration::from_secs(1);
 const ERRAND_TIME_MAX: Duration = Duration::from_secs(5);
 
@@ -110,6 +111,19 @@ impl Cluster {
             }
         }
         Err(ChangeError::Outdated)
+    }
+
+    fn overview(&self) -> Overview {
+        let (metadata, voters) = (self.machine.metadata(), self.voters());
+        let describe = |(&id, node): (&NodeId, &Node)| {
+            let votes = voters.iter().any(|it| it.disk == node.registration.disk);
+            (id, node.clone(), votes)
+        };
+        Overview {
+            controller: self.controller(),
+            nodes: metadata.nodes().iter().map(describe).collect(),
+            invited: metadata.invited().clone(),
+        }
     }
 
     async fn issue_producer_id(&self) -> Result<ProducerId, ChangeError> {
@@ -264,18 +278,14 @@ impl Controller {
             .await
     }
 
+    /// When this returns, what the cores know of the partitions is no older, unless they are stuck.
     pub(crate) async fn overview(&self) -> Overview {
         self.on_main(async |cluster| {
-            let (metadata, voters) = (cluster.machine.metadata(), cluster.voters());
-            let describe = |(&id, node): (&NodeId, &Node)| {
-                let votes = voters.iter().any(|it| it.disk == node.registration.disk);
-                (id, node.clone(), votes)
-            };
-            Overview {
-                controller: cluster.controller(),
-                nodes: metadata.nodes().iter().map(describe).collect(),
-                invited: metadata.invited().clone(),
+            let overview = cluster.overview();
+            if let Some(index) = cluster.applied_index() {
+                drop(timeout(OVERVIEW_WAIT_MAX, cluster.reconciled(index)).await);
             }
+            overview
         })
         .await
     }
