@@ -10,6 +10,7 @@ use corewood_wire::kafka::find_coordinator::FindCoordinatorRequest;
 use futures_util::future::join;
 use rdkafka::ClientConfig;
 use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
+use rustix::process::Signal;
 use tokio::time::sleep;
 
 use super::nodes::Nodes;
@@ -91,6 +92,7 @@ async fn a_group_goes_on_at_a_new_coordinator_with_its_members_and_offsets() {
     member.settle().await;
     assert_eq!(member.commit(&topic, 1, 7).await, ErrorCode::NONE);
     let survivor = old % 3 + 1;
+    assert_eq!(coordinator(&nodes, survivor, -1).await, old);
     member.session = nodes.connect(survivor).await;
     assert_eq!(member.heartbeat().await, ErrorCode::NOT_COORDINATOR);
 
@@ -151,10 +153,14 @@ async fn a_rolling_restart_fails_no_delivery_and_leadership_returns() {
         let has_begun = async || (client.offsets("t", 0).await.unwrap().end.0 > 0).then_some(());
         eventually("the first records", has_begun).await;
         for id in 1..=3 {
-            nodes.stop(id, Stop::Terminate).await;
+            let server = nodes.take(id);
+            server.signal(Signal::TERM);
             // It has not left this to the others' noticing.
-            let leaders = nodes.partitions("t").await.into_iter();
-            assert!(leaders.map(|it| it.leader_id).all(|it| it != id && it > 0));
+            let exit = server.exit().await;
+            exit.assert(0, &["has left 0 partitions led here"]);
+            nodes
+                .await_all("t", |it| ![id, -1].contains(&it.leader_id))
+                .await;
             nodes.start(&[id]).await;
             nodes.await_health().await;
         }

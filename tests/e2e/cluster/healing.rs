@@ -143,7 +143,9 @@ async fn a_replica_that_lacks_records_leads_only_on_an_operators_command() {
     nodes.json("cluster elect t 0 --accept-loss").await;
     nodes.write("t", 10..15).await;
     let nodes = nodes.start_all().await;
-    assert_eq!(ids(&nodes.partitions("t").await[0].isr_nodes), [1, 2]);
+    nodes
+        .await_all("t", |it| ids(&it.isr_nodes) == [1, 2])
+        .await;
     nodes.assert_holds("t", 0..15).await;
     nodes.assert_same_on("t", &[1, 2]).await;
 }

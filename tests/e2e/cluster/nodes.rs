@@ -12,6 +12,7 @@ use corewood_tools::Topic;
 use corewood_wire::kafka::alter_partition_reassignments::{
     AlterPartitionReassignmentsRequest, ReassignablePartition, ReassignableTopic,
 };
+use corewood_wire::kafka::list_offsets::LATEST;
 use corewood_wire::kafka::metadata::MetadataResponsePartition;
 use corewood_wire::kafka::{ErrorCode, Str};
 use rustix::process::Signal;
@@ -149,6 +150,7 @@ impl Nodes {
     /// At one moment, so that none can take over from another.
     pub async fn kill_all(&mut self) {
         self.running.values().for_each(|it| it.signal(Signal::STOP));
+        self.running.values().for_each(Server::pause);
         for id in Vec::from_iter(self.running.keys().copied()) {
             self.stop(id, Stop::Kill).await;
         }
@@ -159,7 +161,7 @@ impl Nodes {
     }
 
     pub fn pause(&mut self, id: i32) {
-        self.running[&id].signal(Signal::STOP);
+        self.running[&id].pause();
         self.paused.insert(id);
     }
 
@@ -218,12 +220,42 @@ impl Nodes {
         }
     }
 
-    /// `options` are those of `cwctl topic create`.
+    /// Waits until `cluster health` fails, and prints what `is_awaited` wants.
+    pub async fn await_problems(&self, is_awaited: impl Fn(&str) -> bool) {
+        let mut last = String::new();
+        eventually("the problems to be named", async || {
+            let health = self.cwctl("cluster health").await;
+            if last != health.stdout {
+                eprintln!("cluster health: {}", health.stdout);
+                last.clone_from(&health.stdout);
+            }
+            (health.status == Some(1) && is_awaited(&last)).then_some(())
+        })
+        .await;
+    }
+
+    /// `options` are those of `cwctl topic create`. Waits until every node that takes requests
+    /// knows the topic, and its leaders serve it.
     pub async fn create(&self, name: &str, options: &str) -> Topic {
         self.json(&format!("topic create {name} {options}")).await;
         let broker = self.address(self.any());
         let client = corewood_tools::Client::connect(&broker, Default::default());
-        client.await.unwrap().topic(name).await.unwrap()
+        let mut client = client.await.unwrap();
+        eventually(&format!("{name} to be served"), async || {
+            let topic = client.topic(name).await.unwrap();
+            for id in self.serving() {
+                let known = self.connect(id).await.describe(name).await;
+                (known.topic_id == topic.id).then_some(())?;
+            }
+            for partition in &topic.partitions {
+                let leader = self.serving().find(|&id| id == partition.leader_id)?;
+                let mut session = self.connect(leader).await;
+                let listed = session.list_offset(&topic, partition.index, LATEST).await;
+                (!listed.error_code.is_error()).then_some(())?;
+            }
+            Some(topic)
+        })
+        .await
     }
 
     /// What node `id` believes, in order.
@@ -237,14 +269,20 @@ impl Nodes {
         self.view(self.any(), topic).await
     }
 
-    /// Waits until every partition of `topic` is as `is_awaited` wants it.
+    /// Waits until every partition of `topic` is as `is_awaited` wants it, on every node that
+    /// takes requests.
     pub async fn await_all(
         &self,
         topic: &str,
         is_awaited: impl Fn(&MetadataResponsePartition) -> bool,
     ) -> Vec<MetadataResponsePartition> {
         eventually(&format!("the partitions of {topic}"), async || {
-            Some(self.partitions(topic).await).filter(|all| all.iter().all(&is_awaited))
+            let mut view = Vec::new();
+            for id in self.serving() {
+                view = self.view(id, topic).await;
+                (!view.is_empty() && view.iter().all(&is_awaited)).then_some(())?;
+            }
+            Some(view)
         })
         .await
     }

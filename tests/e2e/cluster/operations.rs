@@ -20,13 +20,13 @@ async fn status_and_health_name_what_is_wrong() {
     let mut nodes = Nodes::started(3).await;
     nodes.create("t", "-p 2").await;
     nodes.stop(3, Stop::Kill).await;
-    let is_noticed = |status: &serde_json::Value| status["nodes"][2]["state"] == "down";
-    let status = nodes.await_json("cluster status", is_noticed).await;
-    assert_eq!(column(&status["unsettled"], "partition"), json!([0, 1]));
-    let health = nodes.cwctl("cluster health").await;
-    health.assert(1, &[]);
+    let is_noticed = |status: &serde_json::Value| {
+        status["nodes"][2]["state"] == "down"
+            && column(&status["unsettled"], "partition") == json!([0, 1])
+    };
+    nodes.await_json("cluster status", is_noticed).await;
     let problems = "node 3 is down\n2 partitions with a replica that is not in sync\n";
-    assert_eq!(health.stdout, problems);
+    nodes.await_problems(|it| it == problems).await;
     let table = nodes.cwctl("cluster status").await.success();
     assert!(
         table.contains("down") && table.contains("IN-SYNC"),

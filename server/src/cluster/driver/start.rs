@@ -346,6 +346,9 @@ impl Cluster {
                 while is_handing_over() && !self.is_cut_off() {
                     self.reviewed.notified().await;
                 }
+                let metadata = self.machine.metadata();
+                let led = metadata.partitions().filter(|it| it.1.leader == Some(node));
+                tracing::info!("handing over has left {} partitions led here", led.count());
             }
         };
         let has_company = self.machine.metadata().nodes().len() > 1;
