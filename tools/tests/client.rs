@@ -9,6 +9,7 @@ use corewood_wire::kafka::create_topics::*;
 use corewood_wire::kafka::fetch::{
     FetchRequest, FetchResponse, FetchableTopicResponse, PartitionData,
 };
+use corewood_wire::kafka::list_offsets::*;
 use corewood_wire::kafka::metadata::*;
 use corewood_wire::kafka::produce::*;
 use corewood_wire::kafka::{ApiKey, DecodeError, ErrorCode, Records, Request, RequestHeader};
@@ -311,6 +312,56 @@ async fn a_produce_follows_the_leader() {
         (-1, TOPIC_ID)
     );
     assert_eq!(produce.await.unwrap().unwrap().base_offset, Offset(42));
+}
+
+#[tokio::test]
+async fn a_leader_is_given_time_to_hear_of_its_topic_but_the_metadata_is_believed() {
+    const UNKNOWN: ErrorCode = ErrorCode::UNKNOWN_TOPIC_OR_PARTITION;
+    let broker = Broker::start().await;
+    let (mut client, mut peer) = broker.client(Options::default()).await;
+    let script = async move {
+        for code in [UNKNOWN, ErrorCode::NONE] {
+            peer.answer::<MetadataRequest>(broker.as_leader()).await;
+            peer.answer::<ProduceRequest>(produced(code, 42)).await;
+        }
+        peer.answer::<ProduceRequest>(produced(UNKNOWN, -1)).await;
+        let mut deleted = broker.as_leader();
+        deleted.topics[0].error_code = UNKNOWN;
+        peer.answer::<MetadataRequest>(deleted).await;
+    };
+    // Once the script has ended, a further request finds the connection closed.
+    tokio::spawn(script);
+    let mut produce = async || client.produce("events", 0, Acks::All, "batch".into()).await;
+    assert_eq!(produce().await.unwrap().base_offset, Offset(42));
+    assert_eq!(produce().await.unwrap_err().code(), Some(UNKNOWN));
+}
+
+#[tokio::test]
+async fn the_leaders_of_many_partitions_are_given_that_time_too() {
+    let broker = Broker::start().await;
+    let (mut client, mut peer) = broker.client(Options::default()).await;
+    tokio::spawn(async move {
+        for error_code in [ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, ErrorCode::NONE] {
+            peer.answer::<MetadataRequest>(broker.as_leader()).await;
+            peer.answer::<ListOffsetsRequest>(ListOffsetsResponse {
+                topics: vec![ListOffsetsTopicResponse {
+                    name: "events".into(),
+                    partitions: vec![ListOffsetsPartitionResponse {
+                        offset: Offset(7),
+                        error_code,
+                        ..Default::default()
+                    }],
+                }],
+                ..Default::default()
+            })
+            .await;
+        }
+    });
+    let topic = client.topic("events").await.unwrap();
+    let mut offsets = client.list_offsets(&topic, &[0, 1], LATEST).await.unwrap();
+    let missing = offsets.remove(&1).unwrap().unwrap_err().code();
+    assert_eq!(missing, Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION));
+    assert_eq!(offsets.remove(&0).unwrap().unwrap(), Offset(7));
 }
 
 #[tokio::test]

@@ -172,15 +172,17 @@ impl Client {
     ) -> Result<T, Error> {
         let mut backoff = self.backoff();
         loop {
-            let response = async {
-                let (address, request) = self.route(topic, partition, &request).await?;
-                self.call_at(&address, &request).await
+            let (response, transient) = match self.route(topic, partition, &request).await {
+                Ok((address, request)) => {
+                    (self.call_at(&address, &request).await, LEADER_UNSETTLED)
+                }
+                Err(error) => (Err(error), ROUTE_UNSETTLED),
             };
-            match response.await.and_then(&outcome) {
+            match response.and_then(&outcome) {
                 Ok(value) => return Ok(value),
                 Err(error) => {
                     self.topics.remove(topic);
-                    backoff.pause_or_fail(error, LEADER_UNSETTLED).await?;
+                    backoff.pause_or_fail(error, transient).await?;
                 }
             }
         }
@@ -245,12 +247,17 @@ impl Client {
     }
 }
 
-/// The refusals that fresh metadata and a little time will cure.
+/// What a little time will cure in the metadata. A topic that it lacks is likelier mistyped.
+const ROUTE_UNSETTLED: &[ErrorCode] = &[ErrorCode::LEADER_NOT_AVAILABLE];
+
+/// A leader's refusals that fresh metadata and a little time will cure. It may hear of a new topic
+/// later than the broker that named it as the leader.
 const LEADER_UNSETTLED: &[ErrorCode] = &[
     ErrorCode::LEADER_NOT_AVAILABLE,
     ErrorCode::NOT_LEADER_OR_FOLLOWER,
     ErrorCode::OFFSET_NOT_AVAILABLE,
     ErrorCode::UNKNOWN_TOPIC_ID,
+    ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
 ];
 
 /// The one entry that answers a request for one thing.

@@ -12,7 +12,7 @@ use corewood_wire::kafka::list_offsets::{
 use corewood_wire::kafka::{ErrorCode, Request, Str};
 use corewood_wire::{Offset, Timestamp};
 
-use super::{Client, LEADER_UNSETTLED, Topic, milliseconds};
+use super::{Client, LEADER_UNSETTLED, ROUTE_UNSETTLED, Topic, milliseconds};
 use crate::Error;
 use crate::error::check;
 
@@ -122,7 +122,11 @@ impl Client {
             }
             open.retain(|index| {
                 let code = outcomes[index].as_ref().err().and_then(Error::code);
-                code.is_some_and(|code| LEADER_UNSETTLED.contains(&code))
+                let transient = match topic.leader_address(*index) {
+                    Ok(_) => LEADER_UNSETTLED,
+                    Err(_) => ROUTE_UNSETTLED,
+                };
+                code.is_some_and(|code| transient.contains(&code))
             });
             if open.is_empty() || !backoff.pause().await {
                 return Ok(outcomes);
