@@ -309,9 +309,14 @@ impl Disk {
 
     /// Creates `directory` if it is missing, and makes its name durable.
     pub(crate) async fn create_directory(&self, directory: &Path) -> Result<()> {
-        let outcome = self.0.create_directory(directory).await;
-        unless(io::ErrorKind::AlreadyExists, outcome).map_err(failed("create", directory))?;
+        self.create_directory_unsynced(directory).await?;
         self.sync_parent(directory).await
+    }
+
+    /// A power cut may undo this until the parent has been synced.
+    pub(crate) async fn create_directory_unsynced(&self, directory: &Path) -> Result<()> {
+        let outcome = self.0.create_directory(directory).await;
+        unless(io::ErrorKind::AlreadyExists, outcome).map_err(failed("create", directory))
     }
 
     /// Makes creations, renames and removals in `directory` durable.

@@ -103,13 +103,9 @@ impl BackEnd for Uring {
         start(promptly(tokio_uring::fs::create_dir(directory)))
     }
 
+    /// A ring of one entry gets one worker from the kernel, so these would not overlap on it.
     fn sync_directory(&self, directory: &Path) -> Pending<()> {
-        let open = tokio_uring::fs::File::open(directory.to_owned());
-        start(async {
-            let directory = promptly(open).await?;
-            let synced = promptly(directory.sync_all()).await;
-            synced.and(promptly(directory.close()).await)
-        })
+        Portable.sync_directory(directory)
     }
 
     fn remove_directory(&self, directory: &Path) -> Pending<()> {

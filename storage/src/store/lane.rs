@@ -11,9 +11,9 @@ use futures_util::stream::FuturesOrdered;
 use tokio::sync::{Notify, OwnedSemaphorePermit, SemaphorePermit};
 use tokio::task::spawn_local;
 
-use super::Shared;
 use super::pace::Urgency;
 use super::state::Slot;
+use super::{Shared, directories};
 use crate::buffer::Lifetime;
 use crate::disk::{Access, File, IfMissing, OneWrite};
 use crate::error::{Damage, DiskError, Fault};
@@ -219,7 +219,7 @@ impl Writer<'_> {
         let descriptor = shared.writer_descriptors.clone().acquire_owned().await;
         let path = paths.segment(base_offset);
         let create = async || {
-            disk.create_directory(paths.directory()).await?;
+            directories::create(shared, paths.directory()).await?;
             let file = disk.open(&path, Access::Durable, IfMissing::Create).await?;
             disk.sync_directory(paths.directory()).await.map(|()| file)
         };

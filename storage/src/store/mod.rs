@@ -16,6 +16,7 @@ mod ahead;
 mod checkpoint;
 mod commit;
 mod compact;
+mod directories;
 mod history;
 mod lane;
 mod lifecycle;
@@ -80,6 +81,7 @@ struct Shared {
     on_issue: OnceCell<Box<dyn Fn(LogId, Offset)>>,
     writer_descriptors: Arc<Semaphore>,
     copies: pace::Pace,
+    directories: directories::Directories,
     openings: Arc<Semaphore>,
     commit_wanted: Notify,
     checkpoint_wanted: Notify,
@@ -116,6 +118,7 @@ impl Store {
             on_issue: OnceCell::new(),
             writer_descriptors: Semaphore::new(config.descriptors.div_ceil(2)).into(),
             copies: pace::Pace::new(config.write_behind_bytes),
+            directories: Default::default(),
             openings: Semaphore::new(OPENINGS_IN_FLIGHT).into(),
             commit_wanted: Notify::new(),
             checkpoint_wanted: Notify::new(),

@@ -50,6 +50,29 @@ fn tail_readers_share_the_buffer_that_was_written() {
 }
 
 #[test]
+fn new_logs_share_syncs_of_the_data_directory_and_all_outlast_a_power_cut() {
+    let logs = Vec::from_iter((0..60).map(|partition| log(1, partition)));
+    for seed in 0..20 {
+        let disk = SimulatedDisk::new(seed);
+        life(&disk, async |mut node| {
+            for &id in &logs {
+                node.create("t", id).await;
+            }
+            let before = disk.root_syncs();
+            all(logs.iter().map(|&id| node.send(id, batch(7, 10)))).await;
+            node.stores[0].checkpoint().await.unwrap();
+            let syncs = disk.root_syncs() - before;
+            assert!((1..logs.len()).contains(&syncs), "{syncs} syncs");
+        });
+        life(&disk, async |node| {
+            for &id in &logs {
+                assert_eq!(node.marks(id, EVERYTHING).await.unwrap(), [7]);
+            }
+        });
+    }
+}
+
+#[test]
 fn an_append_is_neither_answered_nor_readable_before_those_ahead_of_it() {
     let disk = SimulatedDisk::new(0);
     with_log(&disk, async |node, id| {

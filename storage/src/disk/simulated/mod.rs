@@ -60,6 +60,7 @@ struct State {
     random: Rng,
     faults: Faults,
     operations: u64,
+    root_syncs: usize,
     tree: Tree,
     files: Vec<Content>,
     durable_writes_in_flight: Vec<(Inode, Range<usize>)>,
@@ -143,6 +144,11 @@ impl SimulatedDisk {
         state.durable_writes_in_flight.clear();
         state.faults.power_cut_at = None;
         outcome
+    }
+
+    /// How often the directory `/` has been synced.
+    pub fn root_syncs(&self) -> usize {
+        self.state.borrow().root_syncs
     }
 
     /// The files below `directory`, in order.
@@ -391,6 +397,7 @@ impl BackEnd for SimulatedDisk {
                 return Err(state.error());
             }
             state.tree.sync(directory);
+            state.root_syncs += usize::from(directory.parent().is_none());
             Ok(())
         })
     }
