@@ -63,4 +63,7 @@ pub struct AppendRules {
     /// It comes from another replica, which has judged its producer and given it its offsets. It is
     /// refused unless those directly follow the log.
     pub is_copy: bool,
+    /// Its producer's previous batch may have been refused. Unless the log has that one, this is
+    /// refused as premature, even if the producer is new to the log.
+    pub follows_unacknowledged: bool,
 }

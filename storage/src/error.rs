@@ -177,6 +177,11 @@ pub enum ProducerError {
         expected: Sequence,
         found: Sequence,
     },
+    #[error("producer {producer} has to send the batch before sequence {found} again first")]
+    Premature {
+        producer: ProducerId,
+        found: Sequence,
+    },
     #[error(
         "{limit} producers have written to this core's partitions in the last few minutes; \
          reuse producers, or give the server more memory"

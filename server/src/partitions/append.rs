@@ -41,6 +41,11 @@ impl Append {
         self.target
     }
 
+    /// See [`AppendRules::follows_unacknowledged`].
+    pub(crate) fn set_follows_unacknowledged(&mut self, follows: bool) {
+        self.rules.follows_unacknowledged = follows;
+    }
+
     /// A transactional batch has to have one.
     pub(crate) fn present(&mut self, pass: Pass) {
         self.part = Some(Box::new(Part::Within(pass)));
@@ -279,6 +284,7 @@ impl Hosted {
             segment_age_max: milliseconds(segment_ms),
             is_essential: self.topic.name.is_internal(),
             is_copy: false,
+            follows_unacknowledged: false,
             answer_ahead_max: match is_hasty {
                 true => milliseconds(settings.flush_ms),
                 false => Duration::ZERO,

@@ -108,6 +108,19 @@ impl Producers {
         Ok(Novelty::New)
     }
 
+    /// As [`Self::check`], for a batch whose predecessor may have been refused.
+    pub(crate) fn check_successor(&self, header: &BatchHeader) -> Result<Novelty, ProducerError> {
+        match self.check(header) {
+            Ok(Novelty::NewProducer) | Err(ProducerError::OutOfOrder { .. }) => {
+                Err(ProducerError::Premature {
+                    producer: header.producer_id(),
+                    found: header.base_sequence(),
+                })
+            }
+            verdict => verdict,
+        }
+    }
+
     /// A batch that another replica has taken is never a duplicate.
     pub(crate) fn novelty_of_copy(&self, header: &BatchHeader) -> Novelty {
         match idempotent(header) {

@@ -197,6 +197,9 @@ fn judge(shared: &Shared, state: &mut State, request: &Request) -> Result<Verdic
     let novelty = match is_copy {
         true if found != end => return Err(LogError::Misplaced { found, end }),
         true => slot.log.state.producers.novelty_of_copy(header),
+        false if request.rules.follows_unacknowledged => {
+            slot.log.state.producers.check_successor(header)?
+        }
         false => slot.log.state.producers.check(header)?,
     };
     if let Novelty::Duplicate(appended) = novelty {

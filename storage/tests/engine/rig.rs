@@ -26,6 +26,7 @@ pub const RULES: AppendRules = AppendRules {
     answer_ahead_max: Duration::ZERO,
     is_essential: false,
     is_copy: false,
+    follows_unacknowledged: false,
 };
 /// Compacts whatever is dirty, and keeps tombstones for a second.
 pub const EAGER: Compaction = Compaction {

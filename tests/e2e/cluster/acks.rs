@@ -48,8 +48,15 @@ async fn acks_all_waits_for_a_paused_node_to_leave_the_in_sync_set_and_acks_1_do
         let answer = request::produced(patient.receive(pending).await);
         assert_eq!(answer.error_code, ErrorCode::NONE);
         assert_eq!(answer.base_offset, Offset(2));
-        assert!(!nodes.view(leader, "t").await[0].isr_nodes.contains(&paused));
-        assert_eq!(hasty.read_values(&topic, 0).await, ["first", "one", "all"]);
+        // The partition's own core knows by now, and each of the others a moment later.
+        nodes
+            .await_all("t", |it| !it.isr_nodes.contains(&paused))
+            .await;
+        // An ack from memory comes before the record can be read.
+        let are_visible =
+            async || Some(hasty.read_values(&topic, 0).await).filter(|values| values.len() >= 3);
+        let values = eventually("the records to be on every disk", are_visible).await;
+        assert_eq!(values, ["first", "one", "all"]);
     }
 }
 
@@ -65,9 +72,9 @@ async fn below_the_minimum_acks_all_is_refused_and_the_high_watermark_stands_sti
     let one = produce(&topic, Acks::Leader, "one");
     assert_eq!(code(&mut session, &one).await, ErrorCode::NONE);
     assert_eq!(session.read_values(&topic, 0).await, ["first"]);
-    let health = nodes.cwctl("cluster health").await;
-    health.assert(1, &[]);
-    assert!(health.stdout.contains("too few replicas in sync"));
+    nodes
+        .await_problems(|it| it.contains("too few replicas in sync"))
+        .await;
 
     nodes.resume(paused);
     nodes.await_health().await;
@@ -75,6 +82,33 @@ async fn below_the_minimum_acks_all_is_refused_and_the_high_watermark_stands_sti
     let values = session.read_values(&topic, 0).await;
     assert_eq!(values, ["first", "stored", "one", "last"]);
     nodes.assert_same_on("t", &[1, 2, 3]).await;
+}
+
+#[tokio::test]
+async fn a_batch_behind_one_that_found_too_few_replicas_is_not_called_out_of_order() {
+    let mut nodes = Nodes::started(3).await;
+    let topic = nodes.create("t", "--set min.insync.replicas=3").await;
+    let leader = topic.partitions[0].leader_id;
+    let mut session = nodes.connect(leader).await;
+    let id = session.producer_id().await;
+    let numbered = |it: i32| batch::idempotent(id, 0, it, &[&it.to_string()]);
+    session.append(&topic, 0, numbered(0)).await;
+    nodes.stop(leader % 3 + 1, Stop::Kill).await;
+    nodes.await_all("t", |it| it.isr_nodes.len() == 2).await;
+    let refused = session.produce(&topic, 0, numbered(1)).await.error_code;
+    assert!(refused.is_retriable(), "{refused}");
+
+    let _nodes = nodes.start_all().await;
+    let behind = session.produce(&topic, 0, numbered(2)).await.error_code;
+    assert!(behind.is_retriable(), "{behind}");
+    for sequence in 1..=2 {
+        let is_taken = async || {
+            let answer = session.produce(&topic, 0, numbered(sequence)).await;
+            (!answer.error_code.is_error()).then_some(())
+        };
+        eventually("the retry to be taken", is_taken).await;
+    }
+    assert_eq!(session.read_values(&topic, 0).await, ["0", "1", "2"]);
 }
 
 #[tokio::test]

@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use corewood_tools::Topic;
+use corewood_tools::{Acks, Topic};
 use corewood_wire::kafka::init_producer_id::InitProducerIdRequest;
 use corewood_wire::kafka::{ApiKey, ErrorCode};
-use corewood_wire::{Offset, ProducerEpoch, ProducerId};
+use corewood_wire::{Offset, ProducerEpoch, ProducerId, TopicId};
 
-use crate::harness::{Broker, Session, batch, request};
+use crate::harness::{Broker, DEADLINE, Session, Setup, batch, request, unique_name};
 
 const OUT_OF_ORDER: Result<i64, ErrorCode> = Err(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER);
 
@@ -165,4 +165,74 @@ async fn a_retry_that_races_its_original_is_stored_once() {
         }
     }
     assert_eq!(producer.stored_records().await, 30);
+}
+
+/// The newest version of Produce that names its topics, which is as librdkafka sends it.
+const BY_NAME: i16 = 12;
+
+/// A topic that has yet to be created.
+fn future_topic() -> Topic {
+    Topic {
+        name: unique_name().into(),
+        id: TopicId::NONE,
+        partitions: Vec::new(),
+    }
+}
+
+/// Kafka takes the second batch, and librdkafka then reports the first as delivered too.
+#[tokio::test]
+async fn a_new_producer_may_not_start_behind_a_batch_that_was_refused() {
+    let server = Setup::new().start().await;
+    let (mut session, topic) = (server.connect().await, future_topic());
+    let id = session.producer_id().await;
+    let mut send = async |sequence: i32| {
+        let batch = batch::idempotent(id, 0, sequence, &[&sequence.to_string()]);
+        let produce = request::produce(&topic, 0, batch);
+        request::produced(session.call_version(BY_NAME, &produce).await).error_code
+    };
+    assert_eq!(send(0).await, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+    let mut other = server.connect().await;
+    let created = other.create_named(&topic.name, 1, &[]).await;
+    for sequence in 1..3 {
+        assert_eq!(send(sequence).await, ErrorCode::NOT_ENOUGH_REPLICAS);
+    }
+    for sequence in 0..3 {
+        assert_eq!(send(sequence).await, ErrorCode::NONE);
+    }
+    assert_eq!(other.read_values(&created, 0).await, ["0", "1", "2"]);
+}
+
+#[tokio::test]
+async fn a_batch_behind_a_refused_one_is_to_be_retried_and_only_then_is_out_of_order() {
+    let server = Setup::new().start().await;
+    let mut session = server.connect().await;
+    let (id, topic) = (session.producer_id().await, session.create_topic(1).await);
+    let numbered = |sequence| batch::idempotent(id, 0, sequence, &["value"]);
+    let mut damaged = numbered(1).to_vec();
+    *damaged.last_mut().unwrap() ^= 1;
+    let mut sent = Vec::new();
+    for batch in [numbered(0), damaged.into(), numbered(2), numbered(2)] {
+        sent.push(session.send(&request::produce(&topic, 0, batch)).await);
+    }
+    let expected = [
+        ErrorCode::NONE,
+        ErrorCode::CORRUPT_MESSAGE,
+        ErrorCode::NOT_ENOUGH_REPLICAS,
+        ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
+    ];
+    for (pending, code) in sent.into_iter().zip(expected) {
+        let answer = request::produced(session.receive(pending).await);
+        assert_eq!(answer.error_code, code);
+    }
+}
+
+#[tokio::test]
+async fn a_connection_ends_rather_than_forget_a_refusal() {
+    let server = Setup::new().start().await;
+    let mut session = server.connect().await;
+    let batch = batch::idempotent(session.producer_id().await, 0, 0, &["value"]);
+    let batches = (0..3000).map(|partition| (partition, batch.clone()));
+    let produce = future_topic().produce_request(batches, Acks::All, DEADLINE);
+    session.call_version(BY_NAME, &produce).await;
+    session.assert_closed("thousands of refusals").await;
 }

@@ -20,6 +20,7 @@ pub const RULES: AppendRules = AppendRules {
     answer_ahead_max: Duration::ZERO,
     is_essential: false,
     is_copy: false,
+    follows_unacknowledged: false,
 };
 pub const COMPACTION: Compaction = Compaction {
     dirty_ratio_min: 0.0,

@@ -20,6 +20,7 @@ use super::errors::Refusal;
 use super::handlers::groups::rebalance;
 use super::handlers::{self, Client, api_versions, produce};
 use super::response::Response;
+use super::sequences::Sequences;
 use crate::runtime::{Framing, Hangup, Inbound, Lease, Outbound, Turn};
 
 const PRODUCES_IN_FLIGHT_MAX: usize = 64;
@@ -45,6 +46,8 @@ enum Ending {
     /// The requests behind it might get through, and their batches would then be out of order.
     #[error("a write has to be sent again, since its transaction's coordinator has not answered")]
     Unenrolled,
+    #[error("too many of its idempotent batches have been refused to keep their retries in order")]
+    Refusals,
     #[error("the server is shutting down")]
     Draining,
 }
@@ -61,6 +64,7 @@ struct Connection {
     inbound: Inbound,
     outbound: Outbound,
     in_flight: VecDeque<InFlight>,
+    sequences: Rc<Sequences>,
 }
 
 fn cost(size: usize, head: &[u8]) -> usize {
@@ -81,6 +85,7 @@ pub(crate) async fn serve(broker: Rc<Broker>, socket: TcpStream, client: SocketA
         inbound: Inbound::new(reader, budget.clone(), framing, timeouts),
         outbound: Outbound::new(writer, budget.clone(), file_senders, timeouts.stall),
         in_flight: VecDeque::new(),
+        sequences: Rc::default(),
         client: Client::new(client),
         broker,
     };
@@ -100,6 +105,9 @@ impl Connection {
         let mut draining = pin!(broker.draining());
         let mut turn = Turn::begin();
         loop {
+            if self.sequences.is_full() {
+                return Err(Ending::Refusals);
+            }
             let has_room = self.in_flight.len() < PRODUCES_IN_FLIGHT_MAX;
             let oldest = async { Some(self.in_flight.front_mut()?.outcome.as_mut().await) };
             tokio::select! {
@@ -123,7 +131,8 @@ impl Connection {
             self.broker.budget.room_for_response().await;
         }
         if is_produce && let Ok(header) = &header {
-            let (outcome, may_go_on) = produce::begin(&self.broker, header.clone(), frame).await?;
+            let begun = produce::begin(&self.broker, self.sequences.clone(), header.clone(), frame);
+            let (outcome, may_go_on) = begun.await?;
             let outcome = Box::pin(outcome);
             self.in_flight.push_back(InFlight { outcome, lease });
             return may_go_on.then_some(()).ok_or(Ending::Unenrolled);

@@ -70,8 +70,11 @@ fn log_error_code(error: &LogError) -> ErrorCode {
         LogError::Producer(error) => match error {
             ProducerError::Fenced { .. } => ErrorCode::INVALID_PRODUCER_EPOCH,
             ProducerError::OutOfOrder { .. } => ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
+            // Every producer retries this one.
+            ProducerError::Premature { .. } => ErrorCode::NOT_ENOUGH_REPLICAS,
+            // On THROTTLING_QUOTA_EXCEEDED, librdkafka would give up and take a new epoch.
             ProducerError::TooMany { .. } | ProducerError::TooManyAborted { .. } => {
-                ErrorCode::THROTTLING_QUOTA_EXCEEDED
+                ErrorCode::KAFKA_STORAGE_ERROR
             }
         },
         LogError::DiskFull

@@ -4,6 +4,7 @@ mod connection;
 mod errors;
 mod handlers;
 mod response;
+mod sequences;
 
 use std::rc::Rc;
 use std::sync::Arc;

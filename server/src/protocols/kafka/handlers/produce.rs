@@ -1,4 +1,5 @@
 use std::mem::take;
+use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,6 +14,7 @@ use super::targets::Named;
 use super::{Broker, Call, transactions};
 use crate::partitions::{Acks, Append, Stored};
 use crate::protocols::kafka::errors::Refusal;
+use crate::protocols::kafka::sequences::Sequences;
 use crate::runtime::{self, Turn};
 
 /// The first version whose clients know KAFKA_STORAGE_ERROR.
@@ -31,6 +33,7 @@ pub(in super::super) type Outcome = Result<Option<Frame>, Refusal>;
 /// With it comes whether the connection may go on to its next request.
 pub(in super::super) async fn begin(
     broker: &Broker,
+    sequences: Rc<Sequences>,
     header: RequestHeader,
     body: Bytes,
 ) -> Result<(impl Future<Output = Outcome> + use<>, bool), DecodeError> {
@@ -40,27 +43,31 @@ pub(in super::super) async fn begin(
     let entries: usize = topics.map(|data| 1 + data.partition_data.len()).sum();
     let lease = broker.budget.charge_response(entries * ENTRY_BYTES);
     let mut response = ProduceResponse::default();
-    let mut appends = Vec::new();
+    let (mut appends, mut sent) = (Vec::new(), Vec::with_capacity(entries));
     let mut turn = Turn::begin();
     for data in request.topic_data {
         let has_id = version >= TOPIC_ID_VERSION_MIN;
         let topic = Named::by_either(broker, has_id, data.topic_id, &data.name);
         let stamps_time = topic.hosted().is_ok_and(|it| it.settings.log_append_time);
         let mut partition_responses = Vec::with_capacity(data.partition_data.len());
+        let key = sequences.key(data.topic_id, &data.name);
         for data in data.partition_data {
+            let noted = sequences.sent(key, data.index, &data.records);
             let mut answer = PartitionProduceResponse {
                 index: data.index,
                 base_offset: Offset::NONE,
                 ..Default::default()
             };
             match prepare(Call { broker, version }, &topic, data, acks, now) {
-                Ok(append) => {
+                Ok(mut append) => {
+                    append.set_follows_unacknowledged(noted.follows_unacknowledged);
                     appends.push(append);
                     answer.log_append_time_ms = if stamps_time { now } else { Timestamp::NONE };
                 }
                 Err(refusal) => refuse(&mut answer, refusal, version),
             }
             partition_responses.push(answer);
+            sent.push(noted);
             turn.yield_if_over().await;
         }
         response.responses.push(TopicProduceResponse {
@@ -101,6 +108,9 @@ pub(in super::super) async fn begin(
                 Ok(stored) => confirm(answer, stored),
                 Err(error) => refuse(answer, error.into(), version),
             }
+        }
+        for (answer, sent) in answers(&mut response).zip(sent) {
+            sequences.answered(sent, answer.error_code == ErrorCode::NONE);
         }
         if acks != 0 {
             return Ok(Some(header.encode_response::<ProduceRequest>(&response)));
