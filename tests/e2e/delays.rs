@@ -203,28 +203,17 @@ async fn a_retry_is_held_once_even_after_a_crash() {
 }
 
 #[tokio::test]
-async fn no_answer_follows_that_of_a_batch_whose_delayed_records_have_failed() {
+async fn no_answer_follows_that_of_a_batch_that_has_to_be_sent_again() {
     let server = Setup::new().start().await;
     let mut session = server.connect().await;
-    let (topic, id) = (
-        session.create_configured(&[ENABLED]).await,
-        session.producer_id().await,
-    );
-    session
-        .append(&topic, 0, batch::idempotent(id, 1, 0, &["a"]))
-        .await;
-    let fenced = delayed::batch(
-        BatchBuilder::new().producer(id, ProducerEpoch(0), Sequence(0)),
-        &[("b", NEVER)],
-    );
+    let topic = session.create_configured(&[ENABLED]).await;
 
-    assert_eq!(
-        session.produce(&topic, 0, fenced).await.error_code,
-        ErrorCode::INVALID_PRODUCER_EPOCH
-    );
+    let answer = session
+        .produce(&topic, 1, delayed::of(&[("a", NEVER)]))
+        .await;
+    assert!(answer.error_code.is_retriable());
     session.assert_closed("a failure to hold").await;
 }
-
 #[tokio::test]
 async fn a_pending_message_outlasts_retention_compaction_and_the_setting() {
     let server = Setup::new().start().await;

@@ -55,12 +55,6 @@ pub(super) type Mailbox = Keeper<Clerk>;
 #[derive(Debug, Default)]
 pub(crate) struct Intake(Vec<Delayed>);
 
-impl Intake {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-}
-
 impl Held {
     pub(super) fn start(
         memory_bytes: usize,

@@ -1,4 +1,5 @@
 use std::mem::take;
+use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,6 +14,7 @@ use super::targets::Named;
 use super::{Broker, Call, transactions};
 use crate::partitions::{Acks, Append, Stored};
 use crate::protocols::kafka::errors::Refusal;
+use crate::protocols::kafka::sequences::Sequences;
 use crate::runtime::{self, Turn};
 use crate::services::held::Intake;
 
@@ -28,8 +30,8 @@ const PATIENCE_MAX: Duration = Duration::from_secs(120);
 #[derive(Debug)]
 pub(in super::super) enum Outcome {
     Answer(Frame),
-    /// Some delayed records may not be held, though their gaps are stored. A producer that heard of
-    /// a later batch being taken would count this one as taken too, so it must not hear.
+    /// A batch has to be sent again, whose gaps may be stored and its delayed records not. A producer
+    /// that heard of a later batch being taken would count this one as taken too, so it must not hear.
     LastAnswer(Frame),
     /// The producer wants no answer.
     Silence(Result<(), Refusal>),
@@ -38,6 +40,7 @@ pub(in super::super) enum Outcome {
 /// With it comes whether the connection may go on to its next request.
 pub(in super::super) async fn begin(
     broker: &Broker,
+    sequences: Rc<Sequences>,
     header: RequestHeader,
     body: Bytes,
 ) -> Result<(impl Future<Output = Outcome> + use<>, bool), DecodeError> {
@@ -47,14 +50,17 @@ pub(in super::super) async fn begin(
     let entries: usize = topics.map(|data| 1 + data.partition_data.len()).sum();
     let lease = broker.budget.charge_response(entries * ENTRY_BYTES);
     let mut response = ProduceResponse::default();
-    let mut appends = Vec::new();
-    let (mut turn, mut intake) = (Turn::begin(), Intake::default());
+    let (mut appends, mut sent) = (Vec::new(), Vec::with_capacity(entries));
+    let (mut turn, mut intake, mut may_hold) = (Turn::begin(), Intake::default(), false);
     for data in request.topic_data {
         let has_id = version >= TOPIC_ID_VERSION_MIN;
         let topic = Named::by_either(broker, has_id, data.topic_id, &data.name);
         let stamps_time = topic.hosted().is_ok_and(|it| it.settings.log_append_time);
+        may_hold |= topic.hosted().is_ok_and(|it| it.settings.delays);
         let mut partition_responses = Vec::with_capacity(data.partition_data.len());
+        let key = sequences.key(data.topic_id, &data.name);
         for data in data.partition_data {
+            let noted = sequences.sent(key, data.index, &data.records);
             let mut answer = PartitionProduceResponse {
                 index: data.index,
                 base_offset: Offset::NONE,
@@ -68,13 +74,15 @@ pub(in super::super) async fn begin(
                 now,
                 &mut intake,
             ) {
-                Ok(append) => {
+                Ok(mut append) => {
+                    append.set_follows_unacknowledged(noted.follows_unacknowledged);
                     appends.push(append);
                     answer.log_append_time_ms = if stamps_time { now } else { Timestamp::NONE };
                 }
                 Err(refusal) => refuse(&mut answer, refusal, version),
             }
             partition_responses.push(answer);
+            sent.push(noted);
             turn.yield_if_over().await;
         }
         response.responses.push(TopicProduceResponse {
@@ -107,21 +115,22 @@ pub(in super::super) async fn begin(
         -1 => Acks::All(patience.min(PATIENCE_MAX)),
         _ => Acks::Leader,
     };
-    let (holds, outcomes) = (
-        !intake.is_empty(),
-        broker.held.append(appends, intake, wanted, now),
-    );
+    let outcomes = broker.held.append(appends, intake, wanted, now);
     let outcome = async move {
         let (outcomes, _lease) = (outcomes.await, lease);
-        let is_last = holds && outcomes.iter().any(Result::is_err);
+
         for (answer, outcome) in open_answers(&mut response).zip(outcomes) {
             match outcome {
                 Ok(stored) => confirm(answer, stored),
                 Err(error) => refuse(answer, error.into(), version),
             }
         }
+        for (answer, sent) in answers(&mut response).zip(sent) {
+            sequences.answered(sent, answer.error_code == ErrorCode::NONE);
+        }
         if acks != 0 {
             let frame = header.encode_response::<ProduceRequest>(&response);
+            let is_last = may_hold && answers(&mut response).any(|it| it.error_code.is_retriable());
             return if is_last {
                 Outcome::LastAnswer(frame)
             } else {
