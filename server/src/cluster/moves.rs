@@ -91,7 +91,11 @@ pub(super) fn elect(
         {
             Err(Rejection::ElectionNotNeeded)
         }
-        Election::Preferred if partition.in_sync.contains(&preferred) => Ok(Amendment::Prefer),
+        Election::Preferred
+            if partition.in_sync.contains(&preferred) && metadata.has_sides_on(log, preferred) =>
+        {
+            Ok(Amendment::Prefer)
+        }
         Election::Preferred => Err(Rejection::PreferredNotInSync),
         Election::Unclean(_) if partition.leader.is_some() => Err(Rejection::ElectionNotNeeded),
         Election::Unclean(chosen) => {

@@ -74,6 +74,7 @@ impl Steward {
             if partition.leader != Some(preferred)
                 && partition.successor.is_none()
                 && partition.in_sync.contains(&preferred)
+                && metadata.has_sides_on(log, preferred)
                 && self.up_since.get(&preferred).is_some_and(has_proved_steady)
             {
                 amendments.push((log, Amendment::Prefer));

@@ -172,9 +172,12 @@ impl Partitions {
                         Err(error) => break tracing::warn!("{error}; the next start tries again"),
                     }
                 }
-                let limits = self.with_seat(log, |seat| Retention {
-                    spent_end: seat.spent_end,
-                    ..retention(&seat.hosted.settings)
+                let limits = self.with_seat(log, |seat| {
+                    seat.gates.take_if(|gates| gates.sweep(Instant::now()));
+                    Retention {
+                        spent_end: seat.spent_end,
+                        ..retention(&seat.hosted.settings)
+                    }
                 });
                 // Followers take their start from the leader.
                 if let Ok(bounds) = self.bounds(log)

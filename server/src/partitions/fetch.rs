@@ -53,7 +53,12 @@ impl Patience {
             let Ok(read) = outcome else {
                 return true;
             };
-            bytes += read.batches.bytes();
+            // A client that makes nothing of a hollow answer would ask again at once.
+            bytes += if read.is_hollow {
+                0
+            } else {
+                read.batches.bytes()
+            };
             cut_short |= read.next_offset < read.readable_end();
         }
         bytes >= self.bytes_min || (cut_short && bytes > 0)

@@ -52,8 +52,6 @@ enum Gate {
 pub(crate) struct Gates {
     leader_epoch: LeaderEpoch,
     by_producer: HashMap<ProducerId, (Serial, Gate)>,
-    /// Old gates are looked for when there are this many.
-    sweep_at: usize,
 }
 
 impl Gates {
@@ -64,6 +62,14 @@ impl Gates {
             self.leader_epoch = leader_epoch;
         }
         self
+    }
+
+    /// Forgets the gates that have been shut for long enough. Gives whether none is left.
+    pub(crate) fn sweep(&mut self, now: Instant) -> bool {
+        let is_old = |gate| matches!(gate, Gate::Shut(since) if since + PASS_LIFE <= now);
+        self.by_producer.retain(|_, (_, gate)| !is_old(*gate));
+        self.by_producer.shrink_to(2 * self.by_producer.len());
+        self.by_producer.is_empty()
     }
 
     /// Spares a producer whose gate is open the way to the coordinator.
@@ -96,21 +102,41 @@ impl Gates {
 
     /// Whether the marker may be appended now. If not, its transaction has had another.
     pub(crate) fn shut(&mut self, marker: &Marker, now: Instant) -> bool {
-        let known = self.by_producer.get(&marker.producer.id).map(|gate| gate.0);
-        let Some(serial) = marker.serial.or(known) else {
-            return true;
+        let known = self.by_producer.get(&marker.producer.id).copied();
+        let serial = match (marker.serial, known) {
+            (Some(serial), Some((later, _))) if later > serial => return false,
+            (None, Some((_, Gate::Open(epoch)))) if epoch != marker.producer.epoch => return false,
+            (Some(serial), _) | (None, Some((serial, _))) => serial,
+            (None, None) => return true,
         };
-        if known > Some(serial) {
-            return false;
-        }
-        if self.by_producer.len() >= self.sweep_at {
-            let is_old = |gate| matches!(gate, Gate::Shut(since) if since + PASS_LIFE <= now);
-            self.by_producer.retain(|_, (_, gate)| !is_old(*gate));
-            self.sweep_at = 2 * self.by_producer.len();
-            self.by_producer.shrink_to(self.sweep_at);
-        }
         let gate = (serial, Gate::Shut(now));
         self.by_producer.insert(marker.producer.id, gate);
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_operator_shuts_only_the_epoch_that_was_named_and_old_gates_go() {
+        let (mut gates, now) = (Gates::default(), Instant::now());
+        let producer = |epoch| ProducerIdentity::new(ProducerId(1), ProducerEpoch(epoch));
+        let pass = Pass {
+            serial: Serial(2),
+            leader_epoch: LeaderEpoch(0),
+            asked_at: now,
+        };
+        let abort = |epoch| Marker {
+            producer: producer(epoch),
+            decision: Decision::Abort,
+            serial: None,
+            coordinator_epoch: LeaderEpoch(0),
+        };
+        assert!(gates.admit(producer(2), pass, now));
+        assert!(!gates.shut(&abort(1), now) && !gates.sweep(now + PASS_LIFE));
+        assert!(gates.shut(&abort(2), now) && !gates.admit(producer(2), pass, now));
+        assert!(!gates.sweep(now) && gates.sweep(now + PASS_LIFE));
     }
 }

@@ -179,7 +179,7 @@ impl Partitions {
                 }
                 if seat.replica.follow(new, hosted.terms(), now) {
                     seat.fail_waiters(&PartitionError::NotLeader);
-                    (seat.shown, seat.gates) = (None, None);
+                    (seat.shown, seat.gates, seat.spent_end) = (None, None, Offset(0));
                     self.wake_readers(log);
                 }
                 changed.push(log);

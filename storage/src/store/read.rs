@@ -60,6 +60,8 @@ pub struct Read {
     pub stable_end: Offset,
     /// For a reader of committed records, the transactions in `batches` that it has to skip.
     pub aborted: Option<Vec<Ended>>,
+    /// The log ends in batches that were appended without records, and this has only the last.
+    pub is_hollow: bool,
 }
 
 impl Read {
@@ -140,12 +142,16 @@ impl Store {
     ) -> Result<Read, LogError> {
         let attempt = || async {
             let from = self.skip_emptied(id, offsets.start).await?;
-            let from = if from < offsets.end {
-                from
-            } else {
-                offsets.start
+            let is_hollow = offsets.start < offsets.end
+                && from >= offsets.end
+                && self.with_log(id, |log| log.state.takes_placeholders)?;
+            let from = match from < offsets.end {
+                true => from,
+                false if is_hollow => offsets.end + -1,
+                false => offsets.start,
             };
-            self.read_once(id, from..offsets.end, limit).await
+            let read = self.read_once(id, from..offsets.end, limit).await?;
+            Ok(Read { is_hollow, ..read })
         };
         despite_cleaning(attempt).await
     }
@@ -207,6 +213,7 @@ impl Store {
             bounds: Bounds { start, end },
             stable_end: end,
             aborted: None,
+            is_hollow: false,
         })
     }
 

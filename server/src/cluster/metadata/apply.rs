@@ -6,6 +6,7 @@ use std::sync::Arc;
 use corewood_storage::LogId;
 use corewood_wire::TopicId;
 
+use super::partition::is_up;
 use super::{
     Command, Conflict, Metadata, Node, NodeId, Partition, Registration, Scope, Standing, Topic,
     in_sync_min_of,
@@ -89,7 +90,9 @@ impl Metadata {
             Command::Amend(amendments) => {
                 for (log, amendment) in amendments {
                     self.revise(log, |partition, nodes| partition.amend(&amendment, nodes));
-                    for topic in self.sides_of(log.topic) {
+                    let main = self.main_of(log.topic).map_or(log.topic, |it| it.id);
+                    let sides = self.sides_of(main);
+                    for topic in sides.first().map(|_| main).into_iter().chain(sides) {
                         self.revise(LogId { topic, ..log }, |_, _| {});
                     }
                 }
@@ -259,7 +262,7 @@ impl Metadata {
         let main = self
             .main_of(log.topic)
             .and_then(|it| it.partition(log.partition).cloned());
-        let Some(topic) = self.topics.get_mut(&log.topic) else {
+        let Some(topic) = self.topics.get(&log.topic) else {
             return;
         };
         let Some(old) = topic.partition(log.partition) else {
@@ -269,8 +272,12 @@ impl Metadata {
         change(&mut new, &self.nodes);
         main.inspect(|main| new.accompany(main));
         new.review(&self.nodes, topic.in_sync_min);
+        if new.leader.is_some_and(|leader| is_up(&self.nodes, leader)) {
+            new.successor.take_if(|node| !self.has_sides_on(log, *node));
+        }
         if new != *old {
             new.version = old.version + 1;
+            let topic = self.topics.get_mut(&log.topic).expect("it was just seen");
             Arc::make_mut(topic).partitions[log.partition as usize] = new;
             self.touched.insert(log.topic);
         }

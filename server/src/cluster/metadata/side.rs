@@ -2,13 +2,14 @@
 //!
 //! A side is made when it is first needed, and from then on grows, moves and goes with its **main**
 //! topic. Each of its partitions is replicated by the usual rules, so its promises do not rest on
-//! the main one's. It only hands over to the main one's leader whenever that is in sync with it.
+//! the main one's. It only hands over to the main one's leader whenever that is in sync with it. In
+//! turn, a leader that can stay does not hand over to a node that has yet to copy the sides.
 
 use corewood_storage::LogId;
 use corewood_wire::TopicId;
 use serde::{Deserialize, Serialize};
 
-use super::{Conflict, Metadata, Partition, Topic};
+use super::{Conflict, Metadata, NodeId, Partition, Topic};
 use crate::cluster::{Overrides, TopicName};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,6 +85,13 @@ impl Metadata {
         sides
             .filter(|&side| self.main_of(side).is_some_and(|it| it.id == id))
             .collect()
+    }
+
+    /// Whether `node` could serve the sides of `log` at once, or nobody can.
+    pub(in crate::cluster) fn has_sides_on(&self, log: LogId, node: NodeId) -> bool {
+        let sides = self.sides_of(log.topic).into_iter();
+        let mut sides = sides.filter_map(|id| self.topic(id)?.partition(log.partition));
+        sides.all(|it| it.in_sync.contains(&node) || it.leader.is_none())
     }
 
     pub(super) fn add_side(&mut self, main: TopicId, side: Side) -> Result<(), Conflict> {

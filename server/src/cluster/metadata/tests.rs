@@ -257,7 +257,7 @@ fn a_rebalance_fills_a_new_node_and_then_has_nothing_to_do() {
 }
 
 #[test]
-fn a_side_hands_over_to_its_topics_leader_but_only_once_that_is_in_sync() {
+fn a_topic_hands_over_only_to_a_node_that_has_its_side_and_the_side_follows() {
     let mut metadata = Metadata::replicated();
     metadata.apply(Command::AddSide(TOPIC, Side::Held)).unwrap();
     let log = Side::Held.of(LOG);
@@ -267,19 +267,18 @@ fn a_side_hands_over_to_its_topics_leader_but_only_once_that_is_in_sync() {
 
     metadata.join(1, 1);
     metadata.amend(Amendment::Prefer);
-    metadata.amend(Amendment::Yield {
-        version: metadata.only().version,
-    });
-    assert_eq!(
-        (metadata.only().leader, side(&metadata).successor),
-        (Some(NodeId(1)), None)
-    );
+    assert_eq!(metadata.only().successor, None);
     let joined = Amendment::InSync {
         version: side(&metadata).version,
         leaving: Vec::new(),
         joining: vec![(NodeId(1), Incarnation(1))],
     };
     metadata.apply(Command::Amend(vec![(log, joined)])).unwrap();
+    metadata.amend(Amendment::Prefer);
+    assert_eq!(side(&metadata).successor, None);
+    metadata.amend(Amendment::Yield {
+        version: metadata.only().version,
+    });
     assert_eq!(side(&metadata).successor, Some(NodeId(1)));
 
     metadata.amend(Amendment::Move(ids(&[4, 2])));

@@ -26,6 +26,8 @@ const SCALES: (usize, usize) = (16 << 10, 1 << 20);
 const SCALES_PER_SHELF: usize = 3;
 /// Merges at once in one partition, so that small ones need not wait for a large one, and on a core.
 const MERGES_MAX: (usize, usize) = (3, 6);
+/// On a core. Each has all messages since its last snapshot in memory for a moment.
+const LOADS_MAX: usize = 2;
 /// A shelf is looked at this often, in case the clock is set or its share has shrunk.
 const SLEEP_MAX: Duration = Duration::from_secs(10);
 /// How long a batch waits for room on its shelf.
@@ -39,6 +41,7 @@ pub(in crate::services) struct Commons {
     intake: Semaphore,
     intake_bytes: usize,
     merges: Semaphore,
+    loads: Semaphore,
     /// Held through a listing or a cancellation.
     inquiring: Mutex<()>,
 }
@@ -51,6 +54,7 @@ impl Commons {
             shelves: Cell::new(0),
             intake: Semaphore::new(intake_bytes),
             merges: Semaphore::new(MERGES_MAX.1),
+            loads: Semaphore::new(LOADS_MAX),
             inquiring: Mutex::default(),
             intake_bytes,
         }
@@ -89,17 +93,20 @@ impl Ward for Clerk {
     type Commons = Commons;
 
     async fn load(logs: Logs, commons: Rc<Commons>) -> Outcome<Self> {
-        let shelf = Shelf::open(logs, runtime::now()).await?;
+        let turn = commons.loads.acquire().await;
+        let shelf = Shelf::load(logs, commons.scale()).await?;
+        drop(turn);
         commons.shelves.update(|count| count + 1);
-        Ok(Self {
+        let clerk = Self {
             wishes: RefCell::default(),
             stirred: Notify::new(),
             stepped: Notify::new(),
             shelf,
             commons,
-        })
+        };
+        clerk.shelf.resume(runtime::now()).await?;
+        Ok(clerk)
     }
-
     async fn run(&self) -> Outcome<Infallible> {
         let merges = select_all((0..MERGES_MAX.0).map(|_| Box::pin(self.merge())));
         tokio::select! {
@@ -192,7 +199,7 @@ impl Clerk {
             .or(Err(PartitionError::TimedOut))?;
         let partitions = &self.shelf.notebook.log.partitions;
         let messages = partitions.with_decompressor(|it| delayed.messages(base, it));
-        let batch = delayed.is_idempotent.then_some(base);
+        let batch = delayed.origin(base);
         self.submit(delayed.bytes, |done| Wish::Hold {
             batch,
             messages,
@@ -210,8 +217,10 @@ impl Clerk {
     pub(super) async fn cancel(&self, places: BTreeSet<Place>) -> Outcome<Vec<Place>> {
         let _turn = self.commons.inquiring.lock().await;
         let found = self.shelf.find(places).await.map_err(overtaken)?;
-        self.submit(size_of_val(&found[..]), |done| Wish::Cancel(found, done))
-            .await
+        self.submit(size_of_val(&found.places[..]), |done| {
+            Wish::Cancel(found, done)
+        })
+        .await
     }
 }
 

@@ -31,6 +31,13 @@ pub(crate) struct Listing {
     pub resume: Option<Place>,
 }
 
+/// Places that had a pending message, when the shelf had had so many rewinds.
+#[derive(Debug)]
+pub(super) struct Found {
+    pub places: Vec<Place>,
+    pub rewinds: usize,
+}
+
 impl<L: SideLog + Outlet> Shelf<L> {
     pub(super) async fn list(&self, inquiry: &Inquiry) -> Outcome<Listing> {
         let mut listing = Listing {
@@ -62,7 +69,8 @@ impl<L: SideLog + Outlet> Shelf<L> {
     }
 
     /// Those of `places` that have a pending message.
-    pub(super) async fn find(&self, places: BTreeSet<Place>) -> Outcome<Vec<Place>> {
+    pub(super) async fn find(&self, places: BTreeSet<Place>) -> Outcome<Found> {
+        let rewinds = self.rewinds.borrow().len();
         let passed = self.inventory.borrow().release.to;
         let (mut readers, mut found) = (self.readers(passed), Vec::new());
         for place in places {
@@ -72,6 +80,9 @@ impl<L: SideLog + Outlet> Shelf<L> {
             let met = runs::next(&mut readers, place, &self.notebook).await?;
             found.extend(met.and_then(|it| Some(it.pending()?.0)));
         }
-        Ok(found)
+        Ok(Found {
+            places: found,
+            rewinds,
+        })
     }
 }

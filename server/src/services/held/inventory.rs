@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 
 use bytes::Bytes;
-use corewood_wire::{Offset, Sequence, Timestamp};
+use corewood_wire::{Offset, ProducerId, Sequence, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::runs::{Entry, Place, Run, entry_bytes};
@@ -23,13 +23,23 @@ pub(super) enum Note {
     Snapshot(Box<Inventory>),
     Release(Release),
     Hold {
-        /// The offset of their batch, if its producer may send that again.
-        batch: Option<Offset>,
+        /// If their producer may send them again.
+        batch: Option<Origin>,
         messages: Vec<(Place, Bytes)>,
     },
     Cancel(Vec<Place>),
     /// It counts only through a run that some snapshot names.
     Chunk(Vec<Entry>),
+    /// The clock is behind what has been released. From now on, places after this are pending again.
+    Rewind(Place),
+}
+
+/// An idempotent batch. An unclean election can give its offset to another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Origin {
+    pub offset: Offset,
+    pub producer: ProducerId,
+    pub sequence: Sequence,
 }
 
 /// All up to `from` is in the main log. What follows up to `to` may be, as one batch.
@@ -74,11 +84,13 @@ pub(super) struct Inventory {
     pub release: Release,
     pub pending: u64,
     /// The entries that are in no run yet.
-    fresh: BTreeMap<Place, Option<Bytes>>,
-    fresh_bytes: usize,
+    pub fresh: BTreeMap<Place, Option<Bytes>>,
+    pub fresh_bytes: usize,
     pub runs: Vec<Run>,
     /// The batches that have been held, and that their producers may send again.
-    pub recent: BTreeSet<Offset>,
+    pub recent: BTreeSet<Origin>,
+    /// Batches before this may have been held, and dropped from `recent`.
+    pub forgotten_end: Offset,
 }
 
 impl Inventory {
@@ -114,6 +126,12 @@ impl Inventory {
                 }
             }
             Note::Chunk(_) => {}
+            Note::Rewind(place) => {
+                for run in &mut self.runs {
+                    run.floor = run.floor.max(self.release.to);
+                }
+                (self.release.from, self.release.to) = (place, place);
+            }
         }
     }
 
@@ -123,10 +141,6 @@ impl Inventory {
             .fresh
             .insert(place, message)
             .map_or(0, |old| entry_bytes(&old));
-    }
-
-    pub(super) fn fresh_bytes(&self) -> usize {
-        self.fresh_bytes
     }
 
     pub(super) fn fresh_after(&self, place: Place) -> impl Iterator<Item = Entry> {

@@ -5,24 +5,47 @@ use super::runs::{self, Place, Reader, Run, entry_bytes, write_extent};
 use super::shelf::{Outlet, Scale, Shelf};
 use crate::services::sides::{Outcome, SideLog};
 
+/// Runs, and how their shelf stood when they were set aside.
+#[derive(Debug)]
+pub(super) struct Claim {
+    runs: Vec<Run>,
+    passed: Place,
+    rewinds: usize,
+}
+
 impl<L: SideLog + Outlet> Shelf<L> {
     /// Sets aside runs that should be merged, if there are any.
-    pub(super) fn claim(&self, scale: Scale) -> Option<Vec<Run>> {
+    pub(super) fn claim(&self, scale: Scale) -> Option<Claim> {
         let (busy, written_bytes) = (&mut *self.busy.borrow_mut(), self.notebook.written_bytes());
         let runs = self
             .inventory
             .borrow()
             .to_merge(busy, written_bytes, scale.slack_bytes());
         busy.extend(runs.iter().map(Run::spot));
-        (!runs.is_empty()).then_some(runs)
+        let (passed, rewinds) = (
+            self.inventory.borrow().release.from,
+            self.rewinds.borrow().len(),
+        );
+        (!runs.is_empty()).then_some(Claim {
+            runs,
+            passed,
+            rewinds,
+        })
     }
 
     /// The next snapshot makes the outcome count. Until then the log still has the claimed runs.
-    pub(super) async fn merge(&self, claimed: Vec<Run>, scale: Scale) -> Outcome {
-        let passed = self.inventory.borrow().release.from;
+    pub(super) async fn merge(&self, claim: Claim, scale: Scale) -> Outcome {
+        let Claim {
+            runs: claimed,
+            passed,
+            rewinds,
+        } = claim;
         let mut readers =
             Vec::from_iter(claimed.iter().map(|it| Reader::of_run(it.clone(), passed)));
-        let merged = self.write_run(&mut readers, scale).await?;
+        let mut merged = self.write_run(&mut readers, scale).await?;
+        merged
+            .iter_mut()
+            .for_each(|run| run.floor = self.floor_since(rewinds));
         let (inventory, busy) = (
             &mut *self.inventory.borrow_mut(),
             &mut *self.busy.borrow_mut(),

@@ -2,12 +2,13 @@
 
 use bytes::Bytes;
 use corewood_wire::batch::{
-    Batch, BatchBuilder, BatchError, Decompressor, Record, RecordHeader, ValidBatch,
+    Batch, BatchBuilder, BatchError, BatchHeader, Decompressor, Record, RecordHeader, ValidBatch,
 };
 use corewood_wire::headers::{self, DUE_AT, HELD_ID};
 use corewood_wire::{Offset, ProducerEpoch, ProducerId, Sequence, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::inventory::Origin;
 use super::runs::{Place, entry_bytes};
 
 /// What the delayed records of one batch may take in memory.
@@ -57,7 +58,6 @@ pub(super) struct Delayed {
     arrived: Timestamp,
     /// No less than those will take.
     pub bytes: usize,
-    pub is_idempotent: bool,
 }
 
 impl Delayed {
@@ -100,12 +100,22 @@ impl Delayed {
             &mut rest,
         )?;
         let delayed = Self {
-            is_idempotent: batch.header().producer_id() > ProducerId::NONE,
             batch: whole.clone(),
             arrived: now,
             bytes,
         };
         Ok(Some((delayed, ValidBatch::take_stored(&mut rest.into())?)))
+    }
+
+    /// If it is idempotent.
+    pub(super) fn origin(&self, offset: Offset) -> Option<Origin> {
+        let header = BatchHeader::parse(&self.batch).ok()?;
+        let (producer, sequence) = (header.producer_id(), header.base_sequence());
+        (producer > ProducerId::NONE).then_some(Origin {
+            offset,
+            producer,
+            sequence,
+        })
     }
 
     /// For a batch that has been given the offsets from `base` on.

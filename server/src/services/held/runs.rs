@@ -59,21 +59,30 @@ pub(super) struct Extent {
 
 /// It has at least one extent.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Run(Rc<[Extent]>);
+pub(super) struct Run {
+    extents: Rc<[Extent]>,
+    /// Its entries up to here had been released when the clock was set back.
+    pub floor: Place,
+}
 
 impl Run {
     pub(super) fn new(extents: Vec<Extent>) -> Option<Self> {
-        (!extents.is_empty()).then(|| Self(extents.into()))
+        (!extents.is_empty()).then(|| Self {
+            extents: extents.into(),
+            floor: Place::default(),
+        })
     }
 
     /// Where it begins, which also tells it from all others.
     pub(super) fn spot(&self) -> Spot {
-        self.0[0].spot
+        self.extents[0].spot
     }
 
     /// The extents that have anything after `place`.
     pub(super) fn after(&self, place: Place) -> &[Extent] {
-        &self.0[self.0.partition_point(|it| it.last <= place)..]
+        &self.extents[self
+            .extents
+            .partition_point(|it| it.last <= place.max(self.floor))..]
     }
 }
 
@@ -119,8 +128,8 @@ pub(super) struct Reader {
 impl Reader {
     pub(super) fn of_run(run: Run, passed: Place) -> Self {
         Self {
+            passed: passed.max(run.floor),
             run: Some(run),
-            passed,
             ..Self::of_list([])
         }
     }

@@ -13,7 +13,8 @@ use corewood_wire::batch::ValidBatch;
 use corewood_wire::{Offset, Timestamp};
 use tokio::sync::oneshot;
 
-use super::inventory::{Inventory, Note, Release};
+use super::inquiry::Found;
+use super::inventory::{Inventory, Note, Origin, Release};
 use super::message::release_batch;
 use super::runs::{self, Place, Reader, Run};
 use crate::services::sides::{Notebook, Outcome, SideLog, Spot};
@@ -24,6 +25,9 @@ const RELEASE_BYTES_MAX: usize = 256 << 10;
 /// With so many runs, nothing more is taken in until some have been merged.
 const RUNS_MAX: usize = 96;
 const RECENT_BATCHES_MIN: usize = 64;
+/// A clock that is further behind the last release than this has been set back. New messages must
+/// not wait for it to catch up.
+const CLOCK_LAG_MS_MAX: i64 = 100;
 
 /// The main log.
 pub(super) trait Outlet {
@@ -59,12 +63,12 @@ impl Scale {
 #[derive(Debug)]
 pub(super) enum Wish {
     Hold {
-        batch: Option<Offset>,
+        batch: Option<Origin>,
         messages: Vec<(Place, Bytes)>,
         done: oneshot::Sender<Vec<Place>>,
     },
     /// Of messages that were pending a moment ago. The answer has those that still were.
-    Cancel(Vec<Place>, oneshot::Sender<Vec<Place>>),
+    Cancel(Found, oneshot::Sender<Vec<Place>>),
 }
 
 #[derive(Debug)]
@@ -76,6 +80,8 @@ pub(super) struct Shelf<L> {
     /// Where the log was last allowed to start.
     spent: Cell<Spot>,
     recent_max: Cell<usize>,
+    /// How far it had released at each rewind since it was loaded.
+    pub rewinds: RefCell<Vec<Place>>,
 }
 
 /// A reader for each run, at the next message to be released.
@@ -97,8 +103,8 @@ impl Front {
 }
 
 impl<L: SideLog + Outlet> Shelf<L> {
-    /// Loads it, and finishes the release that was under way.
-    pub(super) async fn open(log: L, now: Timestamp) -> Outcome<Self> {
+    /// It has to [`Self::resume`] before its first step.
+    pub(super) async fn load(log: L, scale: Scale) -> Outcome<Self> {
         let mut inventory = Inventory::default();
         let shelf = Self {
             notebook: Notebook::open(log, |note| inventory.apply(note)).await?,
@@ -106,16 +112,30 @@ impl<L: SideLog + Outlet> Shelf<L> {
             busy: RefCell::default(),
             spent: Cell::default(),
             recent_max: Cell::new(RECENT_BATCHES_MIN),
+            rewinds: RefCell::default(),
         };
-        let release = shelf.inventory.borrow().release;
-        let (mut readers, mut messages) = (shelf.readers(release.from), Vec::new());
-        while let Some(met) = runs::next(&mut readers, release.to, &shelf.notebook).await? {
-            messages.extend(met.pending());
-        }
-        shelf.append(release, &messages, now).await?;
+        shelf.spill_if_due(scale).await?;
         Ok(shelf)
     }
 
+    /// Finishes the release that was under way.
+    pub(super) async fn resume(&self, now: Timestamp) -> Outcome {
+        let release = self.inventory.borrow().release;
+        let (mut readers, mut messages) = (self.readers(release.from), Vec::new());
+        while let Some(met) = runs::next(&mut readers, release.to, &self.notebook).await? {
+            messages.extend(met.pending());
+        }
+        self.append(release, &messages, now).await
+    }
+
+    /// The furthest that it had released at any rewind but the first `count`.
+    pub(super) fn floor_since(&self, count: usize) -> Place {
+        self.rewinds.borrow()[count..]
+            .iter()
+            .copied()
+            .max()
+            .unwrap_or_default()
+    }
     /// For all that it holds now after `passed`.
     pub(super) fn readers(&self, passed: Place) -> Vec<Reader> {
         let inventory = self.inventory.borrow();
@@ -129,7 +149,7 @@ impl<L: SideLog + Outlet> Shelf<L> {
 
     /// Whether the next step may be given wishes.
     pub(super) fn has_room(&self, scale: Scale) -> bool {
-        self.inventory.borrow().fresh_bytes() < scale.0
+        self.inventory.borrow().fresh_bytes < scale.0
     }
 
     fn wants_spill(&self, scale: Scale) -> bool {
@@ -181,12 +201,21 @@ impl<L: SideLog + Outlet> Shelf<L> {
         let (release, due) = self.plan_release(front, now).await?;
         let is_news = release.is_open() || self.inventory.borrow().release.is_open();
         let mut notes = Vec::from_iter(is_news.then_some(Note::Release(release)));
-        let answers = self.plan_wishes(wishes, release, &mut notes)?;
+        let mut admitting = release;
+        if !release.is_open() && !wishes.is_empty() && now.0 + CLOCK_LAG_MS_MAX < release.to.due.0 {
+            admitting.to = Place::last_at(Timestamp(now.0 - 1));
+            notes.push(Note::Rewind(admitting.to));
+        }
+        let answers = self.plan_wishes(wishes, release, admitting, &mut notes)?;
         self.note(notes, scale).await?;
         for (done, answer) in answers {
             drop(done.send(answer));
         }
         self.append(release, &due, now).await?;
+        self.spill_if_due(scale).await
+    }
+
+    async fn spill_if_due(&self, scale: Scale) -> Outcome {
         if self.wants_spill(scale) {
             let mut fresh = [Reader::of_list(
                 self.inventory.borrow().fresh_after(Place::default()),
@@ -227,17 +256,34 @@ impl<L: SideLog + Outlet> Shelf<L> {
         Ok((last.next(to, due.len() as i32), due))
     }
 
-    /// Adds the notes for `wishes`, which follow `release`, and gives their answers.
+    /// Adds the notes for `wishes`, and gives their answers. They follow `release`, and then any
+    /// rewind, which leaves it as `admitting`.
     fn plan_wishes(
         &self,
         wishes: Vec<Wish>,
         release: Release,
+        admitting: Release,
         notes: &mut Vec<Note>,
     ) -> Outcome<Vec<Answer>> {
-        let recent = &mut self.inventory.borrow_mut().recent;
+        let Inventory {
+            recent,
+            forgotten_end,
+            ..
+        } = &mut *self.inventory.borrow_mut();
+        let remembered = || {
+            self.notebook
+                .log
+                .remembered_batches()
+                .map(BTreeSet::from_iter)
+        };
         let mut answers = Vec::with_capacity(wishes.len());
         for wish in wishes {
             match wish {
+                // Its retry has overtaken it, and has been answered long ago.
+                Wish::Hold {
+                    batch: Some(Origin { offset, .. }),
+                    ..
+                } if offset < *forgotten_end && !remembered()?.contains(&offset) => {}
                 Wish::Hold {
                     batch,
                     mut messages,
@@ -246,21 +292,30 @@ impl<L: SideLog + Outlet> Shelf<L> {
                     if batch.is_none_or(|batch| recent.insert(batch)) {
                         messages
                             .iter_mut()
-                            .for_each(|it| it.0 = release.admit(it.0));
+                            .for_each(|it| it.0 = admitting.admit(it.0));
                         notes.push(Note::Hold { batch, messages });
                     }
                     answers.push((done, Vec::new()));
                 }
-                Wish::Cancel(mut places, done) => {
-                    places.retain(|place| *place > release.to);
+                Wish::Cancel(
+                    Found {
+                        mut places,
+                        rewinds,
+                    },
+                    done,
+                ) => {
+                    places.retain(|place| *place > release.to.max(self.floor_since(rewinds)));
                     notes.push(Note::Cancel(places.clone()));
                     answers.push((done, places));
                 }
             }
         }
         if recent.len() > self.recent_max.get() {
-            let remembered = BTreeSet::from_iter(self.notebook.log.remembered_batches()?);
-            recent.retain(|batch| remembered.contains(batch));
+            let remembered = remembered()?;
+            *forgotten_end = recent
+                .last()
+                .map_or(*forgotten_end, |it| (it.offset + 1).max(*forgotten_end));
+            recent.retain(|batch| remembered.contains(&batch.offset));
             self.recent_max
                 .set(RECENT_BATCHES_MIN + 2 * remembered.len());
         }
@@ -282,7 +337,12 @@ impl<L: SideLog + Outlet> Shelf<L> {
             self.notebook.write([&notes]).await?;
         }
         let inventory = &mut *self.inventory.borrow_mut();
-        notes.into_iter().for_each(|note| inventory.apply(note));
+        for note in notes {
+            if matches!(note, Note::Rewind(_)) {
+                self.rewinds.borrow_mut().push(inventory.release.to);
+            }
+            inventory.apply(note);
+        }
         Ok(())
     }
 

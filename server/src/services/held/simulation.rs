@@ -10,12 +10,13 @@ use std::task::Poll;
 use bytes::Bytes;
 use corewood_storage::Bounds;
 use corewood_wire::batch::{Batch, Decompressor, ValidBatch};
-use corewood_wire::{Offset, Sequence, Timestamp};
+use corewood_wire::{Offset, ProducerId, Sequence, Timestamp};
 use fastrand::Rng;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::oneshot;
 
+use super::inventory::Origin;
 use super::shelf::{Front, Outlet, Scale, Shelf, Wish};
 use super::{Inquiry, Message, Place};
 use crate::partitions::PartitionError;
@@ -36,6 +37,8 @@ struct Sent {
 struct World {
     side: FakeLog,
     now: Cell<i64>,
+    /// The furthest that the clock has been.
+    latest: Cell<i64>,
     /// By id, for all that were sent.
     dues: RefCell<BTreeMap<i64, i64>>,
     released: RefCell<BTreeSet<i64>>,
@@ -68,6 +71,7 @@ impl SideLog for Rc<World> {
     }
 
     fn now(&self) -> Timestamp {
+        self.latest.update(|it| it.max(self.now.get()));
         Timestamp(self.now.get())
     }
 }
@@ -91,7 +95,7 @@ impl Outlet for Rc<World> {
                     .parse()
                     .unwrap();
                 assert!(
-                    self.dues.borrow()[&id] <= batch.header().max_timestamp().0,
+                    self.dues.borrow()[&id] <= self.latest.get(),
                     "{id} is early"
                 );
                 assert!(
@@ -117,6 +121,11 @@ async fn pause() {
         false => Poll::Pending,
     })
     .await;
+}
+
+async fn open(world: &Rc<World>) -> Outcome<Shelf<Rc<World>>> {
+    let shelf = Shelf::load(world.clone(), SCALE).await?;
+    shelf.resume(world.now()).await.map(|()| shelf)
 }
 
 async fn serve(world: Rc<World>, shelf: Rc<Shelf<Rc<World>>>) -> Outcome {
@@ -166,7 +175,7 @@ async fn cancel_some(world: Rc<World>, shelf: Rc<Shelf<Rc<World>>>, mut random: 
         else {
             continue;
         };
-        let Ok(places) = shelf
+        let Ok(found) = shelf
             .find(listing.messages.iter().map(|it| it.0).collect())
             .await
         else {
@@ -175,9 +184,9 @@ async fn cancel_some(world: Rc<World>, shelf: Rc<Shelf<Rc<World>>>, mut random: 
         world
             .doubtful
             .borrow_mut()
-            .extend(places.iter().map(|it| it.id.0));
+            .extend(found.places.iter().map(|it| it.id.0));
         let (done, answer) = oneshot::channel();
-        world.wishes.borrow_mut().push(Wish::Cancel(places, done));
+        world.wishes.borrow_mut().push(Wish::Cancel(found, done));
         for place in answer.await.or(Err(PartitionError::Unloaded))? {
             assert!(
                 world.cancelled.borrow_mut().insert(place.id.0),
@@ -198,7 +207,8 @@ impl Run {
     fn new(seed: u64, recognises_retries: bool) -> Self {
         let world = Rc::new(World {
             side: FakeLog::new(seed),
-            now: Cell::new(1000),
+            now: Cell::new(100_000),
+            latest: Cell::default(),
             dues: RefCell::default(),
             released: RefCell::default(),
             last_release: Cell::default(),
@@ -209,9 +219,7 @@ impl Run {
             merges: Cell::default(),
             recognises_retries,
         });
-        let shelf = finish(Shelf::open(world.clone(), world.now()))
-            .unwrap()
-            .into();
+        let shelf = finish(open(&world)).unwrap().into();
         let mut run = Self {
             world,
             random: Rng::with_seed(seed),
@@ -227,7 +235,7 @@ impl Run {
         self.tasks.clear();
         world.wishes.take();
         self.shelf = loop {
-            match finish(Shelf::open(world.clone(), world.now())) {
+            match finish(open(world)) {
                 Err(PartitionError::TimedOut) => {}
                 opened => break opened.unwrap().into(),
             }
@@ -285,7 +293,11 @@ impl Run {
             }
             let ((done, answer), messages) = (oneshot::channel(), sent.messages.clone());
             self.world.wishes.borrow_mut().push(Wish::Hold {
-                batch: Some(sent.base),
+                batch: Some(Origin {
+                    offset: sent.base,
+                    producer: ProducerId(0),
+                    sequence: Sequence(0),
+                }),
                 messages,
                 done,
             });
@@ -306,7 +318,8 @@ impl Run {
             match self.random.u16(..3000) {
                 0 => self.fail_over(true),
                 1 => self.world.now.update(|now| now - 50),
-                2..300 => self.world.now.update(|now| now + 1),
+                2 => self.world.now.update(|now| now - 500),
+                3..300 => self.world.now.update(|now| now + 1),
                 300..500 if self.world.in_flight.borrow().len() < IN_FLIGHT_MAX => self.produce(),
                 _ => self.advance(),
             }
@@ -353,7 +366,7 @@ fn simulate(seed: u64, recognises_retries: bool) -> usize {
     let mut run = Run::new(seed, recognises_retries);
     let world = run.world.clone();
     run.storm();
-    world.now.update(|now| now + 5000);
+    world.now.set(world.latest.get() + 5000);
     run.settle();
     assert!(world.in_flight.borrow().is_empty());
     let (listed, released) = (run.listed(), world.released.borrow().clone());
@@ -389,6 +402,33 @@ fn each_message_is_released_once_and_never_early() {
     };
     let seeds = crate::simulation_seeds(60);
     assert!(seeds.clone().map(run).sum::<usize>() > seeds.count());
+}
+
+#[test]
+fn a_clock_that_was_far_ahead_does_not_hold_up_later_messages() {
+    let mut run = Run::new(1, true);
+    run.fail_over(false);
+    let world = run.world.clone();
+    for jump in [YEAR, -YEAR, 0] {
+        for _ in 0..20 {
+            run.produce();
+            run.settle();
+        }
+        world.now.update(|now| now + jump + 5000);
+        run.fail_over(false);
+        run.settle();
+    }
+    let listed = run.listed();
+    assert!(
+        listed
+            .iter()
+            .all(|id| world.dues.borrow()[id] > world.now.get()),
+        "one is overdue"
+    );
+    assert_eq!(
+        listed.len() + world.released.borrow().len(),
+        world.dues.borrow().len()
+    );
 }
 
 #[test]

@@ -47,7 +47,7 @@ pub(super) fn isolation(settings: &QueueSettings) -> Isolation {
 }
 
 impl Desk {
-    /// Gives `queue` a cursor. It is committed first, or a new leader might begin further on.
+    /// Gives `queue` a cursor.
     async fn begin(&self, queue: &Arc<str>, settings: &QueueSettings) -> Outcome {
         let Logs {
             partitions, tenure, ..
@@ -67,7 +67,6 @@ impl Desk {
         if self.book.borrow().get(queue).is_none() {
             self.replace(queue, Some(next))?;
         }
-        self.store().await;
         Ok(())
     }
 
@@ -80,6 +79,8 @@ impl Desk {
         if self.book.borrow().get(&request.queue).is_none() {
             self.begin(&request.queue, settings).await?;
         }
+        // Or a new leader might begin further on.
+        self.store_beginnings().await;
         let (mut taken, mut floor, mut turn) = (Taken::default(), Offset(0), Turn::begin());
         for _ in 0..READS_MAX {
             match self
@@ -149,6 +150,7 @@ impl Desk {
             loaded => loaded?,
         };
         *floor = offset;
+        let kept_before = taken.batches.len();
         for slice in slices(&loaded) {
             let (batch, bytes) = slice?;
             if appetite.is_sated() || (bytes.len() > appetite.bytes && !appetite.is_fresh) {
@@ -174,6 +176,14 @@ impl Desk {
                 taken.batches.push(bytes);
             }
             *floor = stretch.offsets.end;
+        }
+        // A few batches must not keep all that was read with them in memory.
+        let (kept, size) = (&mut taken.batches[kept_before..], |it: &[Bytes]| {
+            it.iter().map(Bytes::len).sum::<usize>()
+        });
+        if 2 * size(kept) < size(&loaded.runs) {
+            kept.iter_mut()
+                .for_each(|it| *it = Bytes::copy_from_slice(it));
         }
         Ok(true)
     }

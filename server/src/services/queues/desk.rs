@@ -46,6 +46,8 @@ pub(in crate::services) struct Desk {
     begun: Cell<u64>,
     stored: watch::Sender<u64>,
     store_wanted: Notify,
+    /// The one of those that has the latest cursor to be begun.
+    replaced_in: Cell<u64>,
     /// When the timers are next looked at, by [`Now::uptime`].
     alarm: Cell<Duration>,
     alarm_moved: Notify,
@@ -65,6 +67,7 @@ impl Ward for Desk {
             opened: Instant::now(),
             idle: RefCell::default(),
             begun: Cell::new(0),
+            replaced_in: Cell::new(0),
             stored: watch::Sender::new(0),
             store_wanted: Notify::new(),
             alarm: Cell::default(),
@@ -203,6 +206,13 @@ impl Desk {
         );
     }
 
+    /// Waits until it is committed where each cursor begins.
+    pub(super) async fn store_beginnings(&self) {
+        if *self.stored.borrow() < self.replaced_in.get() {
+            self.store().await;
+        }
+    }
+
     async fn keep_storing(&self) -> Outcome<Infallible> {
         loop {
             self.store_wanted.notified().await;
@@ -268,6 +278,7 @@ impl Desk {
             _ => {}
         }
         self.edit(|book| book.replace(queue, next));
+        self.replaced_in.set(self.begun.get() + 1);
         self.idle
             .borrow_mut()
             .remove(queue)

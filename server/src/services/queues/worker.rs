@@ -10,7 +10,7 @@ use std::time::Duration;
 use corewood_storage::LogId;
 use corewood_wire::Offset;
 use tokio::task::spawn_local;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::cursor::{Appetite, Holder, Objection, Verdict};
 use super::delivery::{Request, Taken};
@@ -18,6 +18,9 @@ use super::{Mailbox, Queues};
 use crate::partitions::{Subscription, Tag, Target};
 use crate::runtime::{self, CoreId, Turn};
 use crate::services::sides::Outcome;
+
+/// How long a worker waits for partitions that are not loaded. Its others have to wait too.
+const LOAD_WAIT_MAX: Duration = Duration::from_millis(100);
 
 /// What a worker says of the messages of one partition, in the order of their offsets.
 pub(crate) type Verdicts = Vec<(Range<Offset>, Verdict)>;
@@ -184,11 +187,17 @@ async fn take_here(
     mut appetite: Appetite,
 ) -> (Vec<(Target, Outcome<Taken>)>, Appetite) {
     let settings = keeper.partitions.catalog().queue_settings(&request.queue);
-    let (mut outcomes, deadline, mut turn) = (Vec::new(), Mailbox::deadline(), Turn::begin());
+    let (mut outcomes, deadline, mut turn) =
+        (Vec::new(), Instant::now() + LOAD_WAIT_MAX, Turn::begin());
     for target in share {
         if appetite.is_sated() {
             break;
         }
+        let deadline = if appetite.is_fresh {
+            deadline
+        } else {
+            Instant::now()
+        };
         let taken = keeper.with(target.log, deadline, async |desk| {
             desk.take(&request, &settings, &mut appetite).await
         });

@@ -206,7 +206,7 @@ impl<W: Ward> Keeper<W> {
         J: AsyncFn(&W, I) -> Outcome<T> + Clone + Send + 'static,
     {
         let run = move |owner: &Rc<Self>, share: Vec<(Target, I)>, reply| {
-            let (owner, deadline) = (owner.clone(), Self::deadline());
+            let (owner, deadline) = (owner.clone(), Instant::now() + LOAD_WAIT_MAX);
             spawn_local(async move {
                 let run = |(target, item): (Target, I)| {
                     owner.with(target.log, deadline, async |ward| job(ward, item).await)
@@ -223,12 +223,8 @@ impl<W: Ward> Keeper<W> {
         self.postings.borrow().get(&log)?.ward.borrow().clone()
     }
 
-    /// Until when a request that comes now waits for loading.
-    pub(in crate::services) fn deadline() -> Instant {
-        Instant::now() + LOAD_WAIT_MAX
-    }
-
-    /// Runs `job` on the state of a partition of this core's. It is cut short if that is dropped.
+    /// Runs `job` on the state of a partition of this core's, which has until `deadline` to be loaded.
+    /// It is cut short if that is dropped.
     pub(in crate::services) async fn with<T>(
         &self,
         log: LogId,

@@ -72,7 +72,14 @@ impl Coordinator {
 }
 
 impl Group {
+    fn is_searching(&self) -> bool {
+        self.team.as_ref().is_some_and(|team| team.is_searching())
+    }
+
     pub(super) fn subscriptions(&self) -> Subscriptions {
+        if self.is_searching() {
+            return Subscriptions(None);
+        }
         let of_team = self.team.iter().flat_map(|team| team.topic_names());
         let mut topics = HashSet::from_iter(of_team.cloned());
         for (_, member) in self.members.iter() {
@@ -119,8 +126,8 @@ impl Group {
             return;
         }
         let grace = GRACE.min(step.rules.offset_retention);
-        // A tombstone would take back an offset that is staged.
-        if self.is_in_transaction() {
+        // A tombstone would take back an offset that is staged, or whose topic is yet to be found.
+        if self.is_in_transaction() || self.is_searching() {
             return self.plan_sweep(after(now.wall, grace.min(RETRY_WAIT)), step);
         }
         if let (Phase::Empty, true, Some(last_change)) =

@@ -53,6 +53,10 @@ impl Memory {
         }
     }
 
+    pub(super) fn has_room(&self, bytes: usize) -> bool {
+        bytes == 0 || self.used_bytes + bytes <= self.limit_bytes
+    }
+
     /// Whether the disk has to catch up before requests may add to its work.
     pub(super) fn is_congested(&self) -> bool {
         self.unwritten_bytes > self.limit_bytes

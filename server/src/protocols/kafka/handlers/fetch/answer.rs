@@ -14,6 +14,8 @@ use crate::protocols::kafka::response::Response;
 
 /// The first version whose clients know KAFKA_STORAGE_ERROR.
 const STORAGE_ERROR_VERSION_MIN: i16 = 6;
+/// kafka-python 2.0, which stops short of this, fails on an answer whose batches have no records.
+const HOLLOW_VERSION_MIN: i16 = 5;
 
 pub(super) struct Answer {
     pub response: FetchResponse,
@@ -54,7 +56,10 @@ impl Answer {
         self.entries_of(&wanted.topic).push(entry);
     }
 
-    fn fill(&mut self, entry: &mut PartitionData, read: Read) {
+    fn fill(&mut self, entry: &mut PartitionData, mut read: Read) {
+        if read.is_hollow && self.version < HOLLOW_VERSION_MIN {
+            read.batches = Batches::NONE;
+        }
         entry.high_watermark = read.bounds.end;
         entry.last_stable_offset = read.stable_end;
         entry.log_start_offset = read.bounds.start;

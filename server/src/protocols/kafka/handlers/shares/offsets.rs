@@ -84,16 +84,17 @@ async fn check_idle(broker: &Broker, group: &Str) -> Result<(), ErrorCode> {
 /// If `group` is a share group that can be deleted, it loses its cursors. That comes first, so that
 /// a deletion which fails can be repeated.
 pub(in super::super) async fn forget_all(broker: &Broker, group: &Str) -> Result<(), ErrorCode> {
-    match check_idle(broker, group).await {
-        Err(ErrorCode::GROUP_ID_NOT_FOUND) => return Ok(()),
-        checked => checked?,
+    let (checked, logs) = (check_idle(broker, group).await, broker.queues.logs());
+    let forget = command(broker, group, &logs, Order::Forget);
+    if checked == Err(ErrorCode::GROUP_ID_NOT_FOUND) {
+        // A worker that never joined may have left some, but that must not hold up another kind of group.
+        forget.await;
+        return Ok(());
     }
-    let reports = command(broker, group, &broker.queues.logs(), Order::Forget).await;
-    reports
-        .into_iter()
-        .try_for_each(|it| judge(it).map(drop).map_err(|refusal| refusal.code))
+    checked?;
+    let mut reports = forget.await.into_iter();
+    reports.try_for_each(|it| judge(it).map(drop).map_err(|refusal| refusal.code))
 }
-
 fn show(
     partition_index: i32,
     outcome: Result<Option<Standing>, Refusal>,

@@ -5,7 +5,6 @@ use std::collections::HashSet;
 
 use corewood_storage::ProducerStatus;
 use corewood_wire::batch::Decision;
-use corewood_wire::kafka::ErrorCode;
 use corewood_wire::kafka::describe_producers::{
     DescribeProducersRequest, DescribeProducersResponse, PartitionResponse, ProducerState,
     TopicResponse,
@@ -14,6 +13,7 @@ use corewood_wire::kafka::write_txn_markers::{
     WritableTxnMarker, WritableTxnMarkerPartitionResult, WritableTxnMarkerResult,
     WritableTxnMarkerTopicResult, WriteTxnMarkersRequest, WriteTxnMarkersResponse,
 };
+use corewood_wire::kafka::{ErrorCode, offsets_log};
 use corewood_wire::{LeaderEpoch, Offset, ProducerIdentity};
 
 use crate::partitions::{Marker, Target};
@@ -112,7 +112,9 @@ async fn abort_one(
         _ if wish.transaction_result => return Err(ErrorCode::INVALID_REQUEST),
 
         Some(open) if open.producer != producer => return Err(ErrorCode::INVALID_PRODUCER_EPOCH),
-        // A repair may have left one open for the groups that is closed for the store.
+        // A marker in a later epoch would fence off a producer that has nothing to abort. But a repair
+        // may have left one open for the groups that is closed for the store.
+        None if *topic.hosted()?.topic.name != *offsets_log::TOPIC => return Ok(()),
         _ => {}
     }
     let marker = Marker {

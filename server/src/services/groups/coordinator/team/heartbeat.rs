@@ -237,13 +237,16 @@ impl Team {
             None => (Claimant::Newcomer, 0),
         };
         let own = id.len() + profile.bytes();
-        let growth = own.saturating_sub(had) + self.bytes_to_divide(&profile.topics, step.topics);
+        let divided = self.bytes_to_divide(&profile.topics, step.topics);
+        let growth = own.saturating_sub(had) + divided;
         if own > WRITE_BYTES_MAX / 2
             || !step.claim(claimant, growth + usize::from(self.is_empty()) * TEAM_BYTES)
         {
             let message = "the server has no more memory for groups";
             return Err((ErrorCode::GROUP_MAX_SIZE_REACHED, message.into()));
         }
+        // The review asks for this part again.
+        step.memory.used_bytes -= divided;
         let member = known.and_then(|it| self.remove(it));
         let mut member = member.unwrap_or_else(|| Box::new(Member::new(now)));
         if joins {

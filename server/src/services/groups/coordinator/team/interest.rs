@@ -8,6 +8,7 @@ use std::time::Instant;
 use corewood_wire::kafka::Str;
 
 use super::super::Topics;
+use super::super::memory::NAME_BYTES;
 use super::member::Profile;
 use crate::services::Pattern;
 
@@ -22,6 +23,8 @@ struct Matcher {
     shape: Option<u64>,
     /// The last name that a search has looked at, and what it has found.
     search: Option<(String, BTreeSet<Str>)>,
+    /// Whether any search has come to its end.
+    has_searched: bool,
 }
 
 #[derive(Debug, Default)]
@@ -49,6 +52,7 @@ impl Interest {
                 topics: BTreeSet::new(),
                 shape: None,
                 search: None,
+                has_searched: false,
             });
         matcher.users += 1;
         self.due = self.due.or(matcher.shape.is_none().then_some(now));
@@ -67,11 +71,13 @@ impl Interest {
 
     /// Whether some pattern has yet to be held against all topics for the first time.
     pub(super) fn is_incomplete(&self) -> bool {
-        self.due.is_some()
-            && self
-                .matchers
-                .values()
-                .any(|it| it.topics.is_empty() && it.search.is_some())
+        self.due.is_some() && self.matchers.values().any(|it| !it.has_searched)
+    }
+
+    /// What the names that have been matched take.
+    pub(super) fn bytes(&self) -> usize {
+        let names = self.matchers.values().map(|it| it.topics.len());
+        2 * NAME_BYTES * names.sum::<usize>()
     }
 
     /// Those that it names, and those that its pattern matches. One may be both.
@@ -106,6 +112,7 @@ impl Matcher {
         });
         for _ in 0..NAMES_PER_STEP {
             let Some(name) = topics.after(&last) else {
+                self.has_searched = true;
                 return std::mem::replace(&mut self.topics, found) != self.topics;
             };
             found.extend(self.pattern.matches(name).then(|| Str::copied(name)));

@@ -44,6 +44,8 @@ pub(super) struct Team {
     /// All that members hold, or have yet to give up.
     taken: HashSet<Partition>,
     interest: Interest,
+    /// It has been loaded, and has had no assignment since. Until then it does not know its topics.
+    is_restoring: bool,
     /// The topics that the targets divide, with their ids and their numbers of partitions.
     topics: BTreeMap<Str, (TopicId, i32)>,
     /// Of the catalog, when `topics` were last held against it.
@@ -78,6 +80,7 @@ impl Team {
             }
         }
         if !team.is_empty() {
+            team.is_restoring = true;
             team.review(true, step);
         }
         team
@@ -101,11 +104,16 @@ impl Team {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        TEAM_BYTES + self.members_bytes + self.partitions_bytes
+        TEAM_BYTES + self.members_bytes + self.partitions_bytes + self.interest.bytes()
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
         earlier(self.next_check, self.interest.deadline())
+    }
+
+    /// Whether its patterns may match more than [`Self::topic_names`] has.
+    pub(super) fn is_searching(&self) -> bool {
+        self.interest.deadline().is_some()
     }
 
     /// The topics that its members read.
@@ -139,7 +147,11 @@ impl Team {
     /// Begins an epoch if the members `have_changed`, or else if the topics have.
     fn review(&mut self, have_changed: bool, step: &Step<'_>) {
         let is_news = self.interest.follow(step.topics, step.now.instant);
-        let shape = Some(step.topics.shape());
+        if self.is_restoring && self.interest.is_incomplete() {
+            return;
+        }
+        let was_restoring = std::mem::take(&mut self.is_restoring);
+        let (have_changed, shape) = (have_changed || was_restoring, Some(step.topics.shape()));
         if !have_changed && !is_news && std::mem::replace(&mut self.shape, shape) == shape {
             return;
         }
@@ -148,7 +160,23 @@ impl Team {
             .values()
             .flat_map(|it| self.interest.topics_of(&it.profile));
         let find = |name: &Str| Some((name.clone(), step.topics.find(name)?));
-        let topics = BTreeMap::from_iter(BTreeSet::from_iter(wanted).into_iter().filter_map(find));
+        let mut topics =
+            BTreeMap::from_iter(BTreeSet::from_iter(wanted).into_iter().filter_map(find));
+        let growth = self
+            .bytes_for(&topics)
+            .saturating_sub(self.bytes_for(&self.topics));
+        if !was_restoring && !step.memory.has_room(growth) {
+            tracing::warn!(
+                "a group gets no new partitions, since groups have used up their memory"
+            );
+            topics.retain(|name, (id, count)| match self.topics.get(name) {
+                Some(old) if old.0 == *id => {
+                    *count = old.1;
+                    true
+                }
+                _ => false,
+            });
+        }
         if have_changed || is_news || topics != self.topics {
             (self.topics, self.shape) = (topics, shape);
             self.assign();
@@ -177,18 +205,25 @@ impl Team {
             true => bids.iter_mut().for_each(Bid::take_all),
             false => self.assignor.assign(&mut bids),
         }
-        let copies = if self.is_shared { bids.len() } else { 1 };
+
         for ((_, member), bid) in members.into_iter().zip(bids) {
             member.target = bid.target;
         }
-        self.partitions_bytes = copies
-            * self
-                .topics
-                .values()
-                .map(|it| partitions_bytes(it.1))
-                .sum::<usize>();
+        self.partitions_bytes = self.bytes_for(&self.topics);
     }
 
+    fn bytes_for(&self, topics: &BTreeMap<Str, (TopicId, i32)>) -> usize {
+        let copies = if self.is_shared {
+            self.members.len()
+        } else {
+            1
+        };
+        copies
+            * topics
+                .values()
+                .map(|it| partitions_bytes(it.1))
+                .sum::<usize>()
+    }
     /// What the topics among `names` that are new to it would add.
     fn bytes_to_divide(&self, names: &BTreeSet<Str>, topics: &dyn Topics) -> usize {
         let new = names

@@ -10,9 +10,10 @@ use corewood_wire::kafka::consumer_group_heartbeat::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, JOIN, LEAVE, STEP_OUT,
     TopicPartitions,
 };
+use corewood_wire::kafka::offset_commit::{OffsetCommitRequest, OffsetCommitRequestTopic};
 use fastrand::Rng;
 
-use super::super::{Beat, Pending};
+use super::super::{Beat, Pending, Rules};
 use super::RULES;
 use super::rig::Rig;
 
@@ -74,6 +75,86 @@ impl Consumer {
     }
 }
 
+/// Lets `seconds` pass, with a heartbeat of each consumer in each.
+fn pass(rig: &mut Rig, consumers: &mut [(usize, Consumer)], seconds: u64) {
+    for _ in 0..seconds {
+        let end = rig.now.instant + Duration::from_secs(1);
+        while rig.advance(end) {}
+        for (number, consumer) in consumers.iter_mut() {
+            consumer.send(*number, consumer.epoch, rig);
+            while rig.finish_write(true).is_some() {}
+            consumer.receive();
+        }
+    }
+}
+
+#[test]
+fn a_restart_among_many_topics_takes_neither_offsets_nor_partitions_from_a_pattern() {
+    let mut rig = Rig::new(Rules {
+        offset_retention: Duration::from_secs(5),
+        ..RULES
+    });
+    (0..500).for_each(|number| rig.create_topic(&format!("a{number}")));
+    rig.create_topic("v");
+    let mut consumers = [3, 2, 4].map(|number| (number, Consumer::default()));
+    for count in 1..=3 {
+        pass(&mut rig, &mut consumers[..count], 4);
+    }
+    let commit = OffsetCommitRequest {
+        group_id: "g".into(),
+        member_id: "3.0".into(),
+        generation_id_or_member_epoch: consumers[0].1.epoch,
+        topics: vec![OffsetCommitRequestTopic {
+            name: "v".into(),
+            partitions: vec![Default::default()],
+        }],
+        ..Default::default()
+    };
+    drop(rig.drive(|it, world| it.commit(&commit, None, ErrorCode::UNKNOWN_MEMBER_ID, world)));
+    pass(&mut rig, &mut consumers, 10);
+    let before = consumers.each_ref().map(|it| it.1.reads.clone());
+
+    rig.restart();
+    pass(&mut rig, &mut consumers, 20);
+    assert_eq!(consumers.map(|it| it.1.reads), before);
+    assert_eq!(rig.coordinator.fetch("g", None, rig.world()).len(), 1);
+}
+
+#[test]
+fn a_topic_that_comes_later_is_not_divided_past_the_memory() {
+    let divided = |memory_bytes| {
+        let mut rig = Rig::new(Rules {
+            memory_bytes,
+            ..RULES
+        });
+        let request = ConsumerGroupHeartbeatRequest {
+            group_id: "g".into(),
+            member_id: "m".into(),
+            rebalance_timeout_ms: 1,
+            subscribed_topic_regex: Some("a.*".into()),
+            topic_partitions: Some(Vec::new()),
+            ..Default::default()
+        };
+        (0..100).for_each(|number| rig.create_topic(&format!("a{number}")));
+        let beat = Beat {
+            request,
+            client_id: "c".into(),
+            client_host: "h".into(),
+            is_shared: false,
+        };
+        drop(rig.drive(|it, world| it.beat(&beat, world)));
+        pass(&mut rig, &mut [], 2);
+        let described = rig
+            .coordinator
+            .describe_team("g", false, rig.world())
+            .unwrap();
+        described.members[0]
+            .target_assignment
+            .topic_partitions
+            .len()
+    };
+    assert_eq!([64 << 10, 1 << 20].map(divided), [0, 100]);
+}
 /// How many partitions are being read.
 fn count_read(consumers: &[Consumer], seed: u64) -> usize {
     let all = Vec::from_iter(consumers.iter().flat_map(|it| &it.reads));
