@@ -32,8 +32,9 @@ mod options;
 mod producer;
 
 pub use client::{
-    Acks, Client, FetchLimits, Fetched, Group, GroupMember, ListedOffset, NewTopic, Offsets,
-    Outcomes, Partition, Produced, Setting, SettingSource, Topic, TopicPartition,
+    Acks, Backlog, Client, FetchLimits, Fetched, Group, GroupMember, Held, ListedOffset, NewTopic,
+    Offsets, Outcomes, Partition, Produced, QUEUE_TYPE, Setting, SettingSource, Topic,
+    TopicPartition,
 };
 pub use connection::{Connection, Pending, Receiver, Sender};
 pub use consumer::{Cursor, Delivery, Event, Fetcher, Member, Standing};

@@ -1,8 +1,11 @@
 //! The `cwctl` binary, run as a person or a script runs it.
 
 mod consume;
+mod delay;
 mod group;
 mod produce;
+mod queue;
+mod redrive;
 pub mod rig;
 mod segment;
 mod topic;

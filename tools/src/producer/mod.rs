@@ -35,6 +35,9 @@ pub struct Producer {
     connections: BTreeMap<String, Connection>,
     /// Oldest first.
     in_flight: VecDeque<InFlight>,
+    /// One after a failure, until an answer is good. A broker may close the connection after a
+    /// refusal, and sending more into that can lose the answer that gives the reason.
+    in_flight_max: usize,
     /// Left for the next send to recover from.
     failure: Option<Error>,
     backoff: Backoff,
@@ -65,6 +68,7 @@ impl Producer {
             queue: Queue::new(identity, compression, limit, partitions, first),
             connections: BTreeMap::new(),
             in_flight: VecDeque::new(),
+            in_flight_max: IN_FLIGHT_MAX,
             failure: None,
             backoff: client.backoff(),
             written: 0,
@@ -130,7 +134,10 @@ impl Producer {
         let response = connection.wait_for(&oldest.pending, Duration::ZERO).await;
         let answered = self.in_flight.pop_front().expect("it was at the front");
         match response.and_then(|response| self.settle(&answered.partitions, response)) {
-            Ok(()) => self.backoff.reset(),
+            Ok(()) => {
+                self.backoff.reset();
+                self.in_flight_max = IN_FLIGHT_MAX;
+            }
             Err(failure) => {
                 // Later answers would be taken for those of the batches that failed.
                 self.in_flight.clear();
@@ -151,6 +158,7 @@ impl Producer {
     async fn start_over(&mut self) -> Result<(), Error> {
         self.connections.clear();
         self.in_flight.clear();
+        self.in_flight_max = 1;
         self.queue.rewind();
         self.topic = self.client.refresh(&self.topic).await?;
         self.fill_pipeline().await
@@ -168,7 +176,7 @@ impl Producer {
         let leaders = topic.partitions.iter().flat_map(|of| &of.leader_address);
         for address in BTreeSet::from_iter(leaders) {
             let busy = self.in_flight.iter().filter(|of| of.address == *address);
-            for _ in busy.count()..IN_FLIGHT_MAX {
+            for _ in busy.count()..self.in_flight_max {
                 let batches = self.queue.take(|index| leader(index) == Some(address));
                 if batches.is_empty() {
                     break;

@@ -2,6 +2,7 @@
 
 use corewood_wire::Timestamp;
 use corewood_wire::batch::{BatchBuilder, RecordHeader};
+use corewood_wire::headers::{self, DelayError};
 
 use crate::Setting;
 
@@ -29,6 +30,15 @@ pub struct Header {
     pub value: Option<Vec<u8>>,
 }
 
+impl<'a> From<&'a Header> for RecordHeader<'a> {
+    fn from(header: &'a Header) -> Self {
+        Self {
+            key: &header.key,
+            value: header.value.as_deref(),
+        }
+    }
+}
+
 impl NewRecord {
     /// No less than the bytes that it takes in an uncompressed batch.
     pub fn size(&self) -> usize {
@@ -39,10 +49,7 @@ impl NewRecord {
     }
 
     pub(super) fn add_to(&self, batch: &mut BatchBuilder) {
-        let headers = self.headers.iter().map(|header| RecordHeader {
-            key: &header.key,
-            value: header.value.as_deref(),
-        });
+        let headers = self.headers.iter().map(RecordHeader::from);
         let (key, value) = (self.key.as_deref(), self.value.as_deref());
         batch.push_with_headers(self.timestamp, key, value, &Vec::from_iter(headers));
     }
@@ -68,6 +75,9 @@ pub enum Unfit {
          allows; give it in milliseconds since 1970"
     )]
     Future { timestamp: Timestamp },
+
+    #[error(transparent)]
+    Delay(#[from] DelayError),
 }
 
 /// The settings by which a broker refuses a whole batch. Checking them first finds the very record
@@ -75,6 +85,8 @@ pub enum Unfit {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct TopicRules {
     pub batch_bytes_max: usize,
+    /// Otherwise the headers that ask for a delay mean nothing.
+    pub holds_delayed: bool,
     needs_keys: bool,
     ahead_ms_max: i64,
 }
@@ -92,6 +104,7 @@ impl TopicRules {
         };
         Self {
             batch_bytes_max: BATCH_BYTES_MAX.min(batch_bytes_max),
+            holds_delayed: value("delayed.delivery.enable").eq_ignore_ascii_case("true"),
             needs_keys: value("cleanup.policy").contains("compact"),
             ahead_ms_max: ahead_ms_max.unwrap_or(i64::MAX),
         }
@@ -100,6 +113,9 @@ impl TopicRules {
     /// Checks all but the size, which is known only once the record is compressed.
     pub(super) fn admit(&self, record: &NewRecord, now: Timestamp) -> Result<(), Unfit> {
         let timestamp = record.timestamp;
+        if self.holds_delayed {
+            headers::due(record.headers.iter().map(RecordHeader::from), now)?;
+        }
         if self.needs_keys && record.key.is_none() {
             Err(Unfit::Keyless)
         } else if timestamp.0.saturating_sub(now.0) > self.ahead_ms_max {

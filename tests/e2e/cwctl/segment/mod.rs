@@ -2,6 +2,7 @@
 
 mod read;
 mod repair;
+mod sides;
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;

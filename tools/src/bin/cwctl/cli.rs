@@ -7,7 +7,7 @@ use clap_complete::Shell;
 use crate::context::Context;
 use crate::error::Error;
 use crate::escape::escape;
-use crate::{cluster, consume, group, produce, segment, topic};
+use crate::{cluster, consume, group, produce, queue, segment, topic};
 
 /// The most that a string of the protocol holds.
 const TEXT_BYTES_MAX: usize = i16::MAX as usize;
@@ -18,6 +18,7 @@ Examples:
   echo hello | cwctl produce events
   cwctl consume events --exit
   cwctl group describe billing
+  cwctl queue describe jobs
   cwctl cluster status
   cwctl segment verify /var/lib/corewood
 
@@ -43,6 +44,10 @@ pub enum Command {
     /// List, describe, move and delete consumer groups
     #[command(subcommand)]
     Group(group::Command),
+
+    /// Manage queues and their dead letters, and list and cancel delayed messages
+    #[command(subcommand)]
+    Queue(queue::Command),
 
     /// See a cluster's health, add and remove nodes, and move replicas
     #[command(subcommand)]

@@ -78,6 +78,62 @@ pub enum Error {
     )]
     CommitUnanswered { group: String },
 
+    #[error("{queue} is a queue, not a consumer group; use `cwctl queue` for it")]
+    NotGroup { queue: String },
+
+    #[error("{group} is a consumer group, not a queue; use `cwctl group` for it")]
+    NotQueue { group: String },
+
+    #[error("queue {queue} does not exist; `cwctl queue list` shows those that do")]
+    NoQueue { queue: String },
+
+    #[error("queue {queue} has workers, which `cwctl queue describe` shows; stop them first")]
+    QueueActive { queue: String },
+
+    #[error("queue {queue} has no offsets yet; check its name, or name a topic with --topic")]
+    NoQueueOffsets { queue: String },
+
+    #[error("{0}; `cwctl queue describe --all` shows a queue's settings")]
+    QueueSetting(corewood_tools::Error),
+
+    #[error(
+        "queue {queue} has no errors.deadletterqueue.topic.name; check its name, or say where its \
+         letters are with --topic"
+    )]
+    NoLettersTopic { queue: String },
+
+    /// Each has been named, with its reason.
+    #[error(
+        "{} could not be redriven, and will not be tried again; `cwctl consume {topic} --json` \
+         still shows them",
+        count(*letters, "letter")
+    )]
+    LettersSkipped { letters: u64, topic: String },
+
+    #[error("interrupted before the last letter; run it again to go on from there")]
+    RedriveInterrupted,
+
+    #[error(
+        "not pending in {partition}: {ids}; each was released or cancelled before, or is no id \
+         that `cwctl queue pending` shows"
+    )]
+    NotPending {
+        partition: TopicPartition,
+        ids: String,
+    },
+
+    #[error(
+        "topic {topic} would deliver the records at once, so none was sent; enable delays with \
+         `cwctl topic alter {topic} --set delayed.delivery.enable=true`"
+    )]
+    DelaysOff { topic: String },
+
+    #[error(
+        "topic {topic} does not exist; make it, with delays enabled, with \
+         `cwctl topic create {topic} --set delayed.delivery.enable=true`"
+    )]
+    NoTopicForDelays { topic: String },
+
     #[error("cannot read {}: {cause}; name a file of lines, or pipe them in", path.display())]
     Input { path: PathBuf, cause: io::Error },
 

@@ -12,9 +12,12 @@ mod escape;
 mod group;
 mod position;
 mod produce;
+mod queue;
 mod record_json;
 mod report;
+mod seek;
 mod segment;
+mod settings;
 mod signals;
 mod topic;
 
@@ -39,6 +42,7 @@ fn run(Cli { context, command }: Cli) -> Result<(), Error> {
         match command {
             Command::Topic(command) => topic::run(&context, command).await,
             Command::Group(command) => group::run(&context, command).await,
+            Command::Queue(command) => queue::run(&context, command).await,
             Command::Cluster(command) => cluster::run(&context, command).await,
             Command::Produce(arguments) => produce::run(&context, arguments).await,
             Command::Consume(arguments) => consume::run(&context, arguments).await,

@@ -24,6 +24,10 @@ A POSITION is one of:
 
 const EXPECTED: &str = "expected start, end, an offset such as 1500 or -10, or a time such as \
                         2026-03-01T09:30:00Z, 2026-03-01 or -2h";
+const ADVICE: TimeAdvice = TimeAdvice {
+    expected: EXPECTED,
+    forward: "that counts forward from now; to count back, write it as -2h",
+};
 /// As seconds these are the years from 2001 on, and as milliseconds they are all in 1970.
 pub const LIKELY_SECONDS: Range<i64> = 1_000_000_000..10_000_000_000;
 
@@ -34,6 +38,14 @@ pub enum Position {
     Offset(Offset),
     BeforeEnd(i64),
     Time(Timestamp),
+}
+
+/// What an option says of text that is no time for it.
+#[derive(Debug, Clone, Copy)]
+pub struct TimeAdvice {
+    pub expected: &'static str,
+    /// For a length of time that counts forward from now.
+    pub forward: &'static str,
 }
 
 /// Where a [`Position`] is in one partition.
@@ -69,15 +81,32 @@ impl Position {
                 Ok(Self::BeforeEnd(number.saturating_neg()))
             }
             (_, Ok(number)) => Ok(Self::Offset(Offset(number))),
-            // The protocol gives negative times other meanings, and no record is that early.
-            _ => milliseconds(text, now).map(|time| Self::Time(Timestamp(time.max(0)))),
+            _ => time(text, now, ADVICE).map(Self::Time),
         }
     }
 }
 
-fn milliseconds(text: &str, now: &ZonedDateTime) -> Result<i64, &'static str> {
+pub fn now() -> Timestamp {
+    Timestamp(jiff::Timestamp::now().as_millisecond())
+}
+
+/// Reads the forms of a position that name a time.
+pub fn time(
+    text: &str,
+    now: &ZonedDateTime,
+    advice: TimeAdvice,
+) -> Result<Timestamp, &'static str> {
+    // The protocol gives negative times other meanings, and no record is that early.
+    milliseconds(text, now, advice).map(|time| Timestamp(time.max(0)))
+}
+
+fn milliseconds(
+    text: &str,
+    now: &ZonedDateTime,
+    TimeAdvice { expected, forward }: TimeAdvice,
+) -> Result<i64, &'static str> {
     if let Some(digits) = text.strip_prefix('@') {
-        return match digits.parse().map_err(|_| EXPECTED)? {
+        return match digits.parse().map_err(|_| expected)? {
             time if LIKELY_SECONDS.contains(&time) => {
                 Err("that looks like seconds; add 000 to make it milliseconds")
             }
@@ -92,11 +121,11 @@ fn milliseconds(text: &str, now: &ZonedDateTime) -> Result<i64, &'static str> {
         let time = now.time_zone().to_ambiguous_timestamp(local).unambiguous();
         time.map_err(|_| "the clocks changed at that local time; add its zone, such as +01:00")?
     } else {
-        let span = text.parse::<Span>().map_err(|_| EXPECTED)?;
+        let span = text.parse::<Span>().map_err(|_| expected)?;
         if span.is_positive() {
-            return Err("that counts forward from now; to count back, write it as -2h");
+            return Err(forward);
         }
-        now.checked_add(span).map_err(|_| EXPECTED)?.timestamp()
+        now.checked_add(span).map_err(|_| expected)?.timestamp()
     };
     Ok(time.as_millisecond())
 }

@@ -23,9 +23,10 @@ pub struct RecordLine<'a> {
 }
 
 /// The key and value of a record or of a header.
-struct Pair<'a> {
-    key: Option<&'a [u8]>,
-    value: Option<&'a [u8]>,
+#[derive(Debug)]
+pub struct Pair<'a> {
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
 }
 
 impl<'a> RecordLine<'a> {

@@ -103,6 +103,11 @@ pub fn date(time: Timestamp) -> String {
     }
 }
 
+/// Kafka prints a Java address, which has a slash where the host's name would be.
+pub fn host(address: &str) -> String {
+    address.trim_start_matches('/').to_owned()
+}
+
 /// As Kafka's tools print it.
 pub fn topic_id(id: TopicId) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(id.0)

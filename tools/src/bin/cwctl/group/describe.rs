@@ -8,12 +8,12 @@ use corewood_tools::{Client, GroupMember, Offsets};
 use corewood_wire::Offset;
 use serde::Serialize;
 
-use super::unless_empty;
+use super::{unless_empty, unless_queue};
 use crate::cli;
 use crate::context::Context;
 use crate::error::Error;
 use crate::position::Selection;
-use crate::report::{Row, Table, optional, write_facts};
+use crate::report::{Row, Table, host, optional, write_facts};
 
 #[derive(Debug, Args)]
 pub struct Arguments {
@@ -53,7 +53,7 @@ struct Member {
 
 pub async fn run(context: &Context, arguments: Arguments) -> Result<(), Error> {
     let (name, mut client) = (arguments.group, context.connect().await?);
-    let group = client.group(&name).await?;
+    let group = unless_queue(client.group(&name).await?, &name)?;
     // Read before the ends, so that a busy group is never seen to be ahead of the log.
     let committed = client.committed(&name).await?;
 
@@ -105,8 +105,7 @@ impl From<&GroupMember> for Member {
             member_id: member.id.to_string(),
             instance_id: member.instance_id.as_ref().map(ToString::to_string),
             client_id: member.client_id.to_string(),
-            // Kafka prints a Java address, which has a slash where the host's name would be.
-            host: member.host.trim_start_matches('/').to_owned(),
+            host: host(&member.host),
             partition_count: member.partitions.len(),
         }
     }

@@ -4,8 +4,8 @@ mod describe;
 mod seek;
 
 use clap::Subcommand;
-use corewood_tools::Client;
-use corewood_wire::kafka::Str;
+use corewood_tools::{Client, Group, QUEUE_TYPE};
+use corewood_wire::kafka::{ErrorCode, Str};
 use serde::Serialize;
 
 use crate::cli;
@@ -15,7 +15,7 @@ use crate::report::{Row, Table, note, optional};
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// List the groups
+    /// List the groups, without the queues
     List,
     /// Show a group's members, offsets and lag
     Describe(describe::Arguments),
@@ -58,9 +58,13 @@ pub async fn run(context: &Context, command: Command) -> Result<(), Error> {
 }
 
 async fn list(context: &Context) -> Result<(), Error> {
-    let found = context.connect().await?.groups().await?;
+    let all = context.connect().await?.groups().await?.into_iter();
+    let (queues, found): (Vec<_>, Vec<_>) = all.partition(|of| of.group_type == QUEUE_TYPE);
     if found.is_empty() && !context.json {
         note("there are no groups; `cwctl consume --group` starts one");
+    }
+    if !queues.is_empty() && !context.json {
+        note("queues are left out; `cwctl queue list` shows them");
     }
     let groups = found.iter().map(|group| Listed {
         name: group.group_id.to_string(),
@@ -71,8 +75,28 @@ async fn list(context: &Context) -> Result<(), Error> {
 }
 
 async fn delete(client: &mut Client, name: &str) -> Result<&'static str, Error> {
+    // The request itself would delete a queue just as well.
+    find(client, name).await?;
     client.delete_group(name).await?;
     Ok("deleted")
+}
+
+/// Gives `None` if the name is free, and fails if a queue has it.
+async fn find(client: &mut Client, name: &str) -> Result<Option<Group>, Error> {
+    match client.group(name).await {
+        Err(error) if error.code() == Some(ErrorCode::GROUP_ID_NOT_FOUND) => Ok(None),
+        found => unless_queue(found?, name).map(Some),
+    }
+}
+
+/// A queue has no committed offsets, so it would pass for a group that has read nothing.
+fn unless_queue(group: Group, name: &str) -> Result<Group, Error> {
+    match group.is_queue {
+        true => Err(Error::NotGroup {
+            queue: name.to_owned(),
+        }),
+        false => Ok(group),
+    }
 }
 
 /// The protocol has an empty string for what is not known or not set.

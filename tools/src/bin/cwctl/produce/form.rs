@@ -3,10 +3,12 @@
 use clap::Args;
 use clap::builder::{NonEmptyStringValueParser, TypedValueParser};
 use corewood_tools::{Header, NewRecord};
-use corewood_wire::Timestamp;
+use corewood_wire::{Timestamp, headers};
 
+use super::delay::Delay;
 use super::{Fault, json};
 use crate::cli;
+use crate::error::Error;
 
 #[derive(Debug, Default, Args)]
 pub struct Form {
@@ -38,9 +40,23 @@ pub struct Form {
     /// Write blank lines too
     #[arg(long, conflicts_with_all = ["jsonl", "key_separator"])]
     keep_blank: bool,
+
+    #[command(flatten)]
+    pub delay: Delay,
 }
 
 impl Form {
+    /// Finds the conflict among the options that the parser cannot see.
+    pub fn check(&self) -> Result<(), Error> {
+        let mut keys = self.header.iter().map(|(key, _)| key.as_bytes());
+        match self.delay.header().and(keys.find_map(headers::delay_named)) {
+            Some(_) => Err(Error::Usage(
+                "--header asks for a delay, and so does --delay or --at; keep one",
+            )),
+            None => Ok(()),
+        }
+    }
+
     /// The record that `line` stands for, if any.
     pub fn parse(&self, line: &[u8], now: Timestamp) -> Result<Option<NewRecord>, Fault> {
         if !self.keep_blank && line.trim_ascii().is_empty() {
@@ -57,6 +73,13 @@ impl Form {
             value: Some(value.into()),
         });
         record.headers.extend(headers);
+        if let Some(delay) = self.delay.header() {
+            let mut own = record.headers.iter();
+            if let Some(name) = own.find_map(|header| headers::delay_named(&header.key)) {
+                return Err(Fault::OwnDelay(name));
+            }
+            record.headers.push(delay.clone());
+        }
         Ok(Some(record))
     }
 

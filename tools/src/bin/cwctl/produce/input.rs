@@ -11,10 +11,11 @@ use corewood_wire::Timestamp;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 use tokio::task::{JoinHandle, spawn_blocking};
 
+use super::Fault;
 use super::form::Form;
 use super::lines::{LineError, Lines};
-use super::{Fault, now};
 use crate::error::Error;
+use crate::position::now;
 
 /// A chunk is handed over once it has this much, or the next line has to be waited for.
 const CHUNK_BYTES_TARGET: usize = 512 << 10;

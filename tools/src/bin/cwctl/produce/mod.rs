@@ -1,5 +1,6 @@
 //! `cwctl produce`.
 
+mod delay;
 mod form;
 mod input;
 mod json;
@@ -12,7 +13,6 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use corewood_tools::{Client, Producer, Topic, Unfit};
-use corewood_wire::Timestamp;
 use corewood_wire::batch::Compression;
 use serde::Serialize;
 
@@ -22,7 +22,7 @@ use crate::cli;
 use crate::context::Context;
 use crate::error::Error;
 use crate::escape::escape;
-use crate::position::Selection;
+use crate::position::{Selection, now};
 use crate::report::{count, note};
 use crate::signals::Signals;
 
@@ -33,6 +33,7 @@ const LINE_TO_BATCH_RATIO: usize = 8;
 const AFTER_HELP: &str = r#"Examples:
   echo hello | cwctl produce events
   cwctl produce prices prices.tsv --key-separator '\t' --header source=import
+  echo "call back" | cwctl produce reminders --delay 90m
   echo '{"key": "a", "value": {"n": 1}, "headers": {"unit": "kg"}}' | cwctl produce events --jsonl
 
 Blank lines are skipped. At a bad line it stops, with every line before it written."#;
@@ -68,6 +69,9 @@ pub enum Fault {
     #[error("it has no \"{0}\" to end its key; add one, or choose another --key-separator")]
     NoSeparator(String),
 
+    #[error("it has its own header {0}; take that out, or leave out --delay and --at")]
+    OwnDelay(&'static str),
+
     #[error(transparent)]
     Unfit(#[from] Unfit),
 }
@@ -82,10 +86,19 @@ pub struct Tally {
 }
 
 pub async fn run(context: &Context, arguments: Arguments) -> Result<(), Error> {
+    arguments.form.check()?;
     let source = input::open(arguments.file.as_deref())?;
     let mut client = context.connect().await?;
-    let topic = find_or_create(&mut client, &arguments.topic, arguments.form.partition).await?;
+    let topic = find_or_create(&mut client, &arguments.topic, &arguments.form).await?;
     let mut producer = Producer::new(client, topic, arguments.compression).await?;
+    let delay = &arguments.form.delay;
+    if delay.header().is_some() && !producer.rules().holds_delayed {
+        let topic = arguments.topic;
+        return Err(Error::DelaysOff { topic });
+    }
+    if delay.has_passed(now()) {
+        note("the time of --at has passed, so the records are released at once");
+    }
     if arguments.file.is_none() && io::stdin().is_terminal() {
         note("type a record on each line, and Ctrl-D to finish");
     }
@@ -109,12 +122,12 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<(), Error> {
     Err(Error::Stopped { cause, tally })
 }
 
-async fn find_or_create(
-    client: &mut Client,
-    name: &str,
-    partition: Option<i32>,
-) -> Result<Topic, Error> {
-    match Selection::find(client, name, partition.as_slice()).await {
+async fn find_or_create(client: &mut Client, name: &str, form: &Form) -> Result<Topic, Error> {
+    match Selection::find(client, name, form.partition.as_slice()).await {
+        // One that is created on first use would not hold them.
+        Err(Error::NoTopic { topic }) if form.delay.header().is_some() => {
+            return Err(Error::NoTopicForDelays { topic });
+        }
         Err(Error::NoTopic { .. }) => {}
         found => return Ok(found?.topic),
     }
@@ -151,10 +164,6 @@ async fn copy(mut input: Input, producer: &mut Producer) -> Result<(), Error> {
     };
     producer.flush().await?;
     ending
-}
-
-fn now() -> Timestamp {
-    Timestamp(jiff::Timestamp::now().as_millisecond())
 }
 
 fn compression() -> impl TypedValueParser<Value = Compression> {

@@ -8,6 +8,7 @@ use crate::context::Context;
 use crate::error::Error;
 use crate::position::Selection;
 use crate::report::note;
+use crate::settings::Edits;
 
 #[derive(Debug, Args)]
 #[command(group = ArgGroup::new("change").required(true).multiple(true))]
@@ -20,21 +21,12 @@ pub struct Arguments {
     #[arg(value_parser = value_parser!(i32).range(1..))]
     partitions: Option<i32>,
 
-    /// Give a setting a value; may be repeated
-    #[arg(long, short, group = "change", value_name = "NAME=VALUE", value_parser = cli::pair)]
-    set: Vec<(String, String)>,
-
-    /// Return a setting to its default; may be repeated
-    #[arg(long, group = "change", value_name = "NAME", value_parser = cli::name)]
-    unset: Vec<String>,
+    #[command(flatten)]
+    edits: Edits,
 }
 
 pub async fn run(context: &Context, arguments: Arguments) -> Result<(), Error> {
-    let set = arguments.set.iter();
-    let set = set.map(|(name, value)| (name.as_str(), Some(value.as_str())));
-    let unset = arguments.unset.iter().map(|name| (name.as_str(), None));
-    let changes: Vec<_> = set.chain(unset).collect();
-
+    let changes = arguments.edits.changes();
     let alter = async |client: &mut Client, name: &str| {
         let count = Selection::find(client, name, &[]).await?.indexes.len() as i32;
         let wanted = arguments.partitions.unwrap_or(count);

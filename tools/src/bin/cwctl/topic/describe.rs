@@ -4,7 +4,6 @@ use std::fmt;
 
 use bytesize::ByteSize;
 use clap::Args;
-use corewood_tools::SettingSource;
 use corewood_wire::{LeaderEpoch, Offset};
 use serde::Serialize;
 
@@ -13,6 +12,7 @@ use crate::context::Context;
 use crate::error::Error;
 use crate::position::Selection;
 use crate::report::{Row, Table, list, optional, topic_id, write_facts};
+use crate::settings::{self, Setting};
 
 #[derive(Debug, Args)]
 pub struct Arguments {
@@ -45,13 +45,6 @@ struct Partition {
     size_bytes: Option<u64>,
 }
 
-#[derive(Debug, Serialize)]
-struct Setting {
-    name: String,
-    value: Option<String>,
-    source: &'static str,
-}
-
 pub async fn run(context: &Context, arguments: Arguments) -> Result<(), Error> {
     let (name, mut client) = (arguments.topic, context.connect().await?);
     let selection = Selection::find(&mut client, &name, &[]).await?;
@@ -75,28 +68,13 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<(), Error> {
     let mut partitions: Vec<_> = partitions.collect();
     partitions.sort_by_key(|of| of.partition);
 
-    let mut settings = client.topic_settings(&name).await?;
-    settings.retain(|setting| arguments.all || setting.source == SettingSource::Topic);
+    let settings = client.topic_settings(&name).await?;
     context.show(&Description {
         name,
         id: topic_id(selection.topic.id),
         partitions: Table(partitions),
-        settings: Table(settings.into_iter().map(Setting::from).collect()),
+        settings: settings::table(settings, arguments.all),
     })
-}
-
-impl From<corewood_tools::Setting> for Setting {
-    fn from(setting: corewood_tools::Setting) -> Self {
-        Self {
-            name: setting.name.to_string(),
-            value: setting.value.map(|value| value.to_string()),
-            source: match setting.source {
-                SettingSource::Topic => "topic",
-                SettingSource::Broker => "broker",
-                SettingSource::Default => "default",
-            },
-        }
-    }
 }
 
 impl fmt::Display for Description {
@@ -137,14 +115,5 @@ impl Row for Partition {
             optional(self.end_offset),
             optional(self.size_bytes.map(ByteSize)),
         ]
-    }
-}
-
-impl Row for Setting {
-    const HEADINGS: &[&str] = &["SETTING", "VALUE", "SOURCE"];
-
-    fn cells(&self) -> Vec<String> {
-        let value = optional(self.value.as_ref());
-        vec![self.name.clone(), value, self.source.to_owned()]
     }
 }

@@ -1,0 +1,139 @@
+//! `cwctl queue describe`.
+
+use std::fmt;
+
+use clap::Args;
+use corewood_tools::GroupMember;
+use corewood_wire::Offset;
+use serde::Serialize;
+
+use super::find;
+use crate::cli;
+use crate::context::Context;
+use crate::error::Error;
+use crate::report::{Row, Table, host, note, optional, write_facts};
+use crate::settings::{self, Setting};
+
+#[derive(Debug, Args)]
+pub struct Arguments {
+    #[arg(value_parser = cli::name)]
+    queue: String,
+
+    /// Show every setting, and not only those that the queue was given
+    #[arg(long, short)]
+    all: bool,
+}
+
+#[derive(Debug, Serialize)]
+struct Description {
+    name: String,
+    /// `None` for one that has settings, but does not exist.
+    state: Option<String>,
+    /// The sum of the lags that are known.
+    lag: i64,
+    partitions: Table<Partition>,
+    workers: Table<Worker>,
+    settings: Table<Setting>,
+}
+
+#[derive(Debug, Serialize)]
+struct Partition {
+    topic: String,
+    partition: i32,
+    start_offset: Offset,
+    lag: Option<i64>,
+}
+
+#[derive(Debug, Serialize)]
+struct Worker {
+    member_id: String,
+    client_id: String,
+    host: String,
+    partition_count: usize,
+}
+
+pub async fn run(context: &Context, Arguments { queue, all }: Arguments) -> Result<(), Error> {
+    let mut client = context.connect().await?;
+    let found = find(&mut client, &queue).await?;
+    let settings = client.queue_settings(&queue).await?;
+    let mut partitions = Vec::new();
+    for (partition, backlog) in client.backlogs(&queue).await? {
+        match backlog {
+            Ok(backlog) => partitions.push(Partition {
+                topic: partition.topic.to_string(),
+                partition: partition.index,
+                start_offset: backlog.start,
+                lag: backlog.lag,
+            }),
+            Err(error) => note(error),
+        }
+    }
+    // The defaults are worth seeing before the first setting is given.
+    let has_any = all || !partitions.is_empty() || settings.iter().any(settings::is_own);
+    match found {
+        None if !has_any => return Err(Error::NoQueue { queue }),
+        None => note(format_args!("no worker has joined queue {queue} yet")),
+        Some(_) => {}
+    }
+    let workers = found.iter().flat_map(|found| &found.members);
+    context.show(&Description {
+        name: queue,
+        state: found.as_ref().map(|found| found.state.to_string()),
+        lag: partitions.iter().filter_map(|of| of.lag).sum(),
+        partitions: Table(partitions),
+        workers: Table(workers.map(Worker::from).collect()),
+        settings: settings::table(settings, all),
+    })
+}
+
+impl From<&GroupMember> for Worker {
+    fn from(member: &GroupMember) -> Self {
+        Self {
+            member_id: member.id.to_string(),
+            client_id: member.client_id.to_string(),
+            host: host(&member.host),
+            partition_count: member.partitions.len(),
+        }
+    }
+}
+
+impl fmt::Display for Description {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let facts = [
+            ("QUEUE", self.name.clone()),
+            ("STATE", optional(self.state.as_ref())),
+            ("WORKERS", self.workers.0.len().to_string()),
+            ("LAG", self.lag.to_string()),
+        ];
+        write_facts(formatter, &facts)?;
+        self.partitions.append_to(formatter)?;
+        self.workers.append_to(formatter)?;
+        self.settings.append_to(formatter)
+    }
+}
+
+impl Row for Partition {
+    const HEADINGS: &[&str] = &["TOPIC", "PARTITION", "START", "LAG"];
+
+    fn cells(&self) -> Vec<String> {
+        vec![
+            self.topic.clone(),
+            self.partition.to_string(),
+            self.start_offset.to_string(),
+            optional(self.lag),
+        ]
+    }
+}
+
+impl Row for Worker {
+    const HEADINGS: &[&str] = &["WORKER", "CLIENT", "HOST", "PARTITIONS"];
+
+    fn cells(&self) -> Vec<String> {
+        vec![
+            self.member_id.clone(),
+            self.client_id.clone(),
+            self.host.clone(),
+            self.partition_count.to_string(),
+        ]
+    }
+}
