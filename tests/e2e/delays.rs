@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use corewood_tools::Topic;
 use corewood_wire::batch::{BatchBuilder, Compression, RecordHeader};
 use corewood_wire::headers::{DELAY_MS, DELAY_MS_MAX, DUE_AT, HELD_ID};
 use corewood_wire::kafka::ErrorCode;
@@ -14,21 +15,19 @@ use crate::harness::batch::Text;
 use crate::harness::configs::{Resource, set};
 use crate::harness::delayed::When::{After, At, Now};
 use crate::harness::delayed::{self, ENABLED, NEVER};
-use crate::harness::{Server, Setup, Stop, batch, eventually, request};
+use crate::harness::{Session, Setup, Stop, batch, eventually, request};
 
 fn values(texts: &[Text]) -> Vec<&str> {
     texts.iter().map(|it| it.value.as_str()).collect()
 }
 
-fn side_directories(server: &Server) -> usize {
-    let entries = std::fs::read_dir(server.setup().data_dir())
-        .unwrap()
-        .flatten();
-    entries
-        .filter(|it| it.file_name().as_encoded_bytes().starts_with(b"__held-"))
-        .count()
+async fn side_partitions(session: &mut Session, topic: &Topic) -> usize {
+    session
+        .describe(&format!("__held-{}", topic.id))
+        .await
+        .partitions
+        .len()
 }
-
 #[tokio::test]
 async fn delayed_records_come_in_the_order_of_their_times_and_hold_up_no_other() {
     let server = Setup::new().start().await;
@@ -86,7 +85,10 @@ async fn only_a_topic_that_has_had_a_delay_has_a_side_and_that_goes_with_it() {
             .contains_key(DELAY_MS)
     );
     assert_eq!(
-        (session.pending(&topic).await, side_directories(&server)),
+        (
+            session.pending(&topic).await,
+            side_partitions(&mut session, &topic).await
+        ),
         (Vec::new(), 0)
     );
 
@@ -99,7 +101,7 @@ async fn only_a_topic_that_has_had_a_delay_has_a_side_and_that_goes_with_it() {
     session
         .append(&topic, 2, delayed::of(&[("c", NEVER)]))
         .await;
-    assert_eq!(side_directories(&server), 3);
+    assert_eq!(side_partitions(&mut session, &topic).await, 3);
     let all = session
         .call(&MetadataRequest {
             topics: None,
@@ -109,7 +111,7 @@ async fn only_a_topic_that_has_had_a_delay_has_a_side_and_that_goes_with_it() {
     assert_eq!(all.topics.len(), 2);
 
     session.delete_topic(&topic.name).await;
-    assert_eq!(side_directories(&server), 0);
+    assert_eq!(side_partitions(&mut session, &topic).await, 0);
 }
 
 #[tokio::test]
@@ -314,11 +316,11 @@ async fn more_than_fit_in_memory_are_listed_cancelled_and_released_once_over_cra
     );
     let server = server.restart(Stop::Kill).await;
     let mut session = server.connect().await;
-    let again = session.administer_held(&topic, request).await;
-    assert_eq!(
-        (again.cancelled.len(), again.pending as usize),
-        (0, pending.len() - cancel.len())
-    );
+    assert_eq!(session.administer_held(&topic, request).await.cancelled, []);
+    let listing = session
+        .administer_held(&topic, AdministerHeldRequest::default())
+        .await;
+    assert_eq!(listing.pending as usize, pending.len() - cancel.len());
     assert_eq!(
         session.pending(&topic).await.len(),
         pending.len() - cancel.len()

@@ -55,7 +55,10 @@ async fn each_delayed_message_is_released_once_though_its_leader_is_killed_or_mo
 #[tokio::test]
 async fn verdicts_outlast_their_leader_and_dead_letters_reach_another_node() {
     let mut nodes = Nodes::started(3).await;
-    let (topic, dead) = (nodes.create("t", "").await, nodes.create("dead", "").await);
+    let (topic, dead) = (
+        nodes.create("t", "-p 1").await,
+        nodes.create("dead", "-p 1").await,
+    );
     nodes.assign("t", &[1, 2, 3]).await;
     nodes.assign("dead", &[3]).await;
     nodes.write("t", 0..5).await;

@@ -81,14 +81,11 @@ impl Cluster {
         let index = self.applied_index();
         let update = self.update(index != *self.reconciled.borrow());
         let present = (update.roster.clone(), update.queues.clone());
-        if std::mem::replace(last, present) != *last
-            || !update.topics.is_empty()
-            || !update.deleted.is_empty()
-        {
-            if let Err(error) = node.follow(update).await {
-                tracing::error!("{error}; topics cannot be changed until the server is restarted");
-                self.failure.borrow_mut().get_or_insert(error);
-            }
+        let has_topics = !update.topics.is_empty() || !update.deleted.is_empty();
+        let is_news = std::mem::replace(last, present) != *last || has_topics;
+        if is_news && let Err(error) = node.follow(update).await {
+            tracing::error!("{error}; topics cannot be changed until the server is restarted");
+            self.failure.borrow_mut().get_or_insert(error);
         }
         self.reconciled.send_replace(index);
     }

@@ -332,10 +332,9 @@ impl Run {
     fn settle(&mut self) {
         let mut quiet = 0;
         while quiet < 200 {
-            let written_bytes = self.shelf.notebook.written_bytes();
+            let operations = self.world.side.operations();
             self.advance();
-            let is_quiet = self.shelf.busy.borrow().is_empty()
-                && written_bytes == self.shelf.notebook.written_bytes();
+            let is_quiet = operations == self.world.side.operations();
             quiet = if is_quiet { quiet + 1 } else { 0 };
         }
     }

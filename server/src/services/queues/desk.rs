@@ -28,6 +28,8 @@ const OPEN_MIN: usize = 16;
 /// In case the wall clock is set.
 const SLEEP_MAX: Duration = Duration::from_secs(10);
 
+type Bells = HashMap<Holder, Weak<Notify>>;
+
 /// What the desks of a core share.
 pub(in crate::services) struct Commons {
     pub memory_bytes: usize,
@@ -41,7 +43,7 @@ pub(in crate::services) struct Desk {
     pub commons: Rc<Commons>,
     opened: Instant,
     /// The workers that have found nothing to take, by their queues.
-    idle: RefCell<HashMap<Arc<str>, HashMap<Holder, Weak<Notify>>>>,
+    idle: RefCell<HashMap<Arc<str>, Bells>>,
     /// How often the book's notes have been taken, and how many of those are committed.
     begun: Cell<u64>,
     stored: watch::Sender<u64>,
@@ -96,7 +98,7 @@ impl Drop for Desk {
     }
 }
 
-fn ring(workers: HashMap<Holder, Weak<Notify>>) {
+fn ring(workers: Bells) {
     workers
         .values()
         .filter_map(Weak::upgrade)

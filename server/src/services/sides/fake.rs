@@ -25,6 +25,7 @@ struct Shared {
     pages: RefCell<BTreeMap<Offset, Bytes>>,
     end: Cell<Offset>,
     is_faulty: Cell<bool>,
+    operations: Cell<u64>,
 }
 
 pub(in crate::services) fn poll_once<F: Future + ?Sized>(future: Pin<&mut F>) -> Poll<F::Output> {
@@ -47,6 +48,7 @@ impl FakeLog {
             pages: RefCell::default(),
             end: Cell::default(),
             is_faulty: Cell::default(),
+            operations: Cell::default(),
         }))
     }
 
@@ -58,8 +60,14 @@ impl FakeLog {
         self.0.pages.borrow().values().map(Bytes::len).sum()
     }
 
+    /// Grows for as long as anybody uses it.
+    pub(in crate::services) fn operations(&self) -> u64 {
+        self.0.operations.get()
+    }
+
     /// Lets other things happen, and may fail.
     pub(in crate::services) async fn falter(&self) -> Outcome {
+        self.0.operations.update(|count| count + 1);
         poll_fn(|_| match self.0.random.borrow_mut().bool() {
             true => Poll::Ready(()),
             false => Poll::Pending,

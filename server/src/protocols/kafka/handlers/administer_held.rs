@@ -57,25 +57,24 @@ async fn answer(
             "name at most 1,000 messages in one request",
         ));
     }
-    let mut inquiry = Inquiry {
+    if !request.cancel.is_empty() {
+        let places = request.cancel.into_iter().map(read).collect();
+        let cancelled = broker.held.cancel(target, places).await?;
+        return Ok(AdministerHeldResponse {
+            cancelled: cancelled.into_iter().map(write).collect(),
+            ..Default::default()
+        });
+    }
+    let inquiry = Inquiry {
         after: request.after.0.map(read),
         limit: usize::try_from(request.limit)
             .unwrap_or(0)
             .min(MESSAGES_MAX),
         ids: request.ids.into_iter().collect(),
     };
-    let mut cancelled = Vec::new();
-    if !request.cancel.is_empty() {
-        cancelled = broker
-            .held
-            .cancel(target, request.cancel.into_iter().map(read).collect())
-            .await?;
-        inquiry.limit = 0;
-    }
     let listing = broker.held.list(target, inquiry).await?;
     Ok(AdministerHeldResponse {
         pending: listing.pending as i64,
-        cancelled: cancelled.into_iter().map(write).collect(),
         messages: listing.messages.into_iter().map(show).collect(),
         resume: Nullable(listing.resume.map(write)),
         ..Default::default()
