@@ -5,8 +5,10 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, value_parser};
-use corewood_tools::Acks;
+use corewood_tools::{Acks, NewTopic};
 use corewood_wire::batch::Compression;
+
+use crate::delay::LABEL_BYTES;
 
 /// Keeps a mistyped size from taking the machine's memory. No broker's default comes near it.
 const SIZE_MAX: ByteSize = ByteSize::mib(64);
@@ -22,6 +24,12 @@ Examples:
 Rates count whole record batches as they travel: with their headers, and after compression.
 KB, MB and GB are powers of 1,000; KiB, MiB and GiB are powers of 1,024.
 Ctrl-C ends a run early, with its checks and its figures.
+
+Exit status: 0 for success, 1 for an error or a failed check, 2 for bad usage.";
+
+const DELAY_AFTER_HELP: &str = "\
+Example:
+  corewood-perf delay --messages 10000000 --lead 2m --duration 1m
 
 Exit status: 0 for success, 1 for an error or a failed check, 2 for bad usage.";
 
@@ -58,6 +66,15 @@ pub enum Command {
     /// offsets have no gap or repeat, so a compacted topic may fail. Does not decompress.
     #[command(after_help = AFTER_HELP)]
     Consume(Consume),
+
+    /// Time the release of delayed messages. Needs Corewood
+    ///
+    /// Sends them in shuffled order of their times, and then reads them as they fall due. Fails if
+    /// one is early, comes twice or does not come. Lateness is by this machine's clock, which has
+    /// to agree with the broker's. --connections counts those that read.
+    #[command(after_help = DELAY_AFTER_HELP)]
+    #[command(mut_arg("topic", |it| it.default_value("perf-delay")))]
+    Delay(Delay),
 }
 
 impl Command {
@@ -65,6 +82,7 @@ impl Command {
         match self {
             Self::Produce(arguments) | Self::Latency(arguments) => &arguments.common,
             Self::Consume(arguments) => &arguments.common,
+            Self::Delay(arguments) => &arguments.common,
         }
     }
 }
@@ -82,14 +100,6 @@ pub struct Common {
     /// Connections to each broker that leads a partition
     #[arg(long, value_name = "COUNT", default_value = "1", value_parser = count())]
     pub connections: usize,
-
-    /// Send no more requests after this long, such as 500ms or 1m
-    #[arg(long, value_name = "TIME", value_parser = duration)]
-    pub duration: Option<Duration>,
-
-    /// Send no more requests after this much data, such as 2GB
-    #[arg(long, value_name = "SIZE", value_parser = total_size)]
-    pub bytes: Option<u64>,
 
     /// Most to ask of one partition in a fetch. The default is the Java client's
     #[arg(long, value_name = "SIZE", default_value = "1MiB", value_parser = size)]
@@ -113,21 +123,50 @@ pub struct Common {
 }
 
 #[derive(Debug, Args)]
+pub struct Extent {
+    /// Send no more requests after this long, such as 500ms or 1m
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub duration: Option<Duration>,
+
+    /// Send no more requests after this much data, such as 2GB
+    #[arg(long, value_name = "SIZE", value_parser = total_size)]
+    pub bytes: Option<u64>,
+}
+
+#[derive(Debug, Args)]
+pub struct Creation {
+    /// Partitions to create the topic with, if it is missing
+    #[arg(long, value_name = "COUNT", default_value = "1", value_parser = value_parser!(i32).range(1..))]
+    partitions: i32,
+
+    /// Replicas to create the topic with, if it is missing. The default is the broker's
+    #[arg(long, value_name = "COUNT", value_parser = value_parser!(i16).range(1..))]
+    replicas: Option<i16>,
+
+    /// A setting to create the topic with, if it is missing. May be repeated
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
+    settings: Vec<(String, String)>,
+}
+
+impl Creation {
+    pub fn topic(&self, name: &str) -> NewTopic {
+        let mut topic = NewTopic::new(name, self.partitions);
+        topic.replication_factor = self.replicas.unwrap_or(topic.replication_factor);
+        topic.configs.clone_from(&self.settings);
+        topic
+    }
+}
+
+#[derive(Debug, Args)]
 pub struct Produce {
     #[command(flatten)]
     pub common: Common,
 
-    /// Partitions to create the topic with, if it is missing
-    #[arg(long, value_name = "COUNT", default_value = "1", value_parser = value_parser!(i32).range(1..))]
-    pub partitions: i32,
+    #[command(flatten)]
+    pub extent: Extent,
 
-    /// Replicas to create the topic with, if it is missing. The default is the broker's
-    #[arg(long, value_name = "COUNT", value_parser = value_parser!(i16).range(1..))]
-    pub replicas: Option<i16>,
-
-    /// A setting to create the topic with, if it is missing. May be repeated
-    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
-    pub settings: Vec<(String, String)>,
+    #[command(flatten)]
+    pub creation: Creation,
 
     /// Send this much each second, on a fixed schedule. Latency then counts from when a request was
     /// due, so a stall shows in every request that it held up
@@ -175,6 +214,39 @@ pub struct Produce {
 pub struct Consume {
     #[command(flatten)]
     pub common: Common,
+
+    #[command(flatten)]
+    pub extent: Extent,
+}
+
+#[derive(Debug, Args)]
+pub struct Delay {
+    #[command(flatten)]
+    pub common: Common,
+
+    #[command(flatten)]
+    pub creation: Creation,
+
+    /// Messages to send. Each takes 4 bytes of memory here while they are sent
+    #[arg(long, value_name = "COUNT", default_value = "100000")]
+    #[arg(value_parser = value_parser!(u32).range(1..=1_000_000_000))]
+    pub messages: u32,
+
+    /// Messages that fall due each second
+    #[arg(long, value_name = "COUNT", default_value = "10000", value_parser = value_parser!(u32).range(1..))]
+    pub rate: u32,
+
+    /// From the start of sending until the first is due. All have to be sent within it
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration)]
+    pub lead: Duration,
+
+    /// Time only those that are due within this long of the first, and leave the others pending
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub duration: Option<Duration>,
+
+    /// Size of each record's value
+    #[arg(long, value_name = "SIZE", default_value = "100", value_parser = labelled_size)]
+    pub record_size: usize,
 }
 
 fn address(text: &str) -> Result<String, &'static str> {
@@ -203,6 +275,15 @@ fn size(text: &str) -> Result<usize, String> {
     match text.parse::<ByteSize>() {
         Ok(size) if size <= SIZE_MAX => Ok(size.as_u64() as usize),
         _ => Err(format!("expected a size up to {SIZE_MAX}, such as 16KiB")),
+    }
+}
+
+fn labelled_size(text: &str) -> Result<usize, String> {
+    match size(text)? {
+        bytes @ LABEL_BYTES.. => Ok(bytes),
+        _ => Err(format!(
+            "expected at least {LABEL_BYTES} bytes, which tell the messages apart"
+        )),
     }
 }
 
@@ -242,7 +323,7 @@ mod tests {
             panic!("parsed as another command");
         };
         assert_eq!((produce.batch_size, produce.record_size), (1_000_000, 1024));
-        assert_eq!(produce.common.bytes, Some(2 << 30));
+        assert_eq!(produce.extent.bytes, Some(2 << 30));
         assert_eq!(produce.acks, Acks::All);
         assert_eq!(produce.compression, Compression::Lz4);
     }
@@ -251,7 +332,7 @@ mod tests {
     fn only_latency_has_a_rate_and_a_consumer_by_default() {
         let defaults = ["produce", "latency"].map(|line| match parse(line).unwrap().command {
             Command::Produce(it) | Command::Latency(it) => (it.rate, it.consumers),
-            Command::Consume(_) => panic!("parsed as another command"),
+            _ => panic!("parsed as another command"),
         });
         assert_eq!(defaults, [(None, 0), (Some(1_000_000), 1)]);
     }

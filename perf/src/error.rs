@@ -74,6 +74,38 @@ pub enum Error {
     #[error("{address} gave no records for {waited:?}, though it had listed more; see its log")]
     Stalled { address: String, waited: Duration },
 
+    #[error(transparent)]
+    Unfit(#[from] corewood_tools::Unfit),
+
+    #[error(
+        "topic {topic} does not have delayed.delivery.enable=true; name a new one with --topic"
+    )]
+    DelaysOff { topic: String },
+
+    #[error("the last message would be due over a year ahead; raise --rate or shorten --lead")]
+    ScheduleTooLong,
+
+    #[error(
+        "the first message was due before reading could begin, with {sent} of {messages} sent; \
+         allow a longer --lead, and use a new topic, as those stay pending"
+    )]
+    LeadTooShort { sent: u64, messages: u32 },
+
+    #[error(
+        "message {number} was released {early_ms} ms early, unless the broker's clock is ahead of \
+         this machine's"
+    )]
+    Early { number: u32, early_ms: i64 },
+
+    #[error("message {number} was released twice")]
+    ReleasedTwice { number: u32 },
+
+    #[error(
+        "{missing} of the messages that were due have not come, of which number {first} is the \
+         first; see the broker's log"
+    )]
+    Unreleased { missing: usize, first: usize },
+
     #[error("cannot read the CPU time of process {pid}: {cause}")]
     CpuTime { pid: u32, cause: io::Error },
 

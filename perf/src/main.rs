@@ -4,6 +4,7 @@
 
 mod cli;
 mod consume;
+mod delay;
 mod error;
 mod limit;
 mod meter;
@@ -24,7 +25,7 @@ use tokio::{runtime, signal};
 use crate::cli::{Cli, Command};
 use crate::error::Error;
 use crate::limit::Limit;
-use crate::report::{Operation, Report};
+use crate::report::Operation;
 
 fn main() -> ExitCode {
     match run(&Cli::parse().command) {
@@ -40,26 +41,29 @@ fn run(command: &Command) -> Result<(), Error> {
     let runtime = runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(Error::Runtime)?;
     let limit = Rc::new(Limit::default());
-    let report = LocalSet::new().block_on(&runtime, async {
+    let text = LocalSet::new().block_on(&runtime, async {
         tokio::select! {
-            report = measure(command, limit.clone()) => report,
+            text = measure(command, limit.clone()) => text,
             error = interruption(&limit) => Err(error),
         }
     })?;
-    let text = if command.common().json {
-        report.to_json()
-    } else {
-        report.to_string()
-    };
     writeln!(io::stdout(), "{text}").map_err(Error::Output)
 }
 
-async fn measure(command: &Command, limit: Rc<Limit>) -> Result<Report, Error> {
-    match command {
-        Command::Produce(arguments) => produce::run(Operation::Produce, arguments, limit).await,
-        Command::Latency(arguments) => produce::run(Operation::Latency, arguments, limit).await,
-        Command::Consume(arguments) => consume::run(arguments, limit).await,
-    }
+/// Gives the result in the form that was asked for.
+async fn measure(command: &Command, limit: Rc<Limit>) -> Result<String, Error> {
+    let is_json = command.common().json;
+    let report = match command {
+        Command::Produce(arguments) => produce::run(Operation::Produce, arguments, limit).await?,
+        Command::Latency(arguments) => produce::run(Operation::Latency, arguments, limit).await?,
+        Command::Consume(arguments) => consume::run(arguments, limit).await?,
+        Command::Delay(arguments) if is_json => return Ok(delay::run(arguments).await?.to_json()),
+        Command::Delay(arguments) => return Ok(delay::run(arguments).await?.to_string()),
+    };
+    Ok(match is_json {
+        true => report.to_json(),
+        false => report.to_string(),
+    })
 }
 
 /// Ctrl-C stops the clock while that runs, and otherwise the program.

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use corewood_tools::{Client, Options, Topic};
+use corewood_tools::{Client, NewTopic, Options, Topic};
 use corewood_wire::kafka::ErrorCode;
 use corewood_wire::{Offset, Timestamp};
 use tokio::task::JoinSet;
@@ -24,6 +24,23 @@ pub fn options() -> Options {
         request_timeout: PATIENCE,
         retry_window: PATIENCE,
         ..Options::default()
+    }
+}
+
+pub fn since_epoch() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+pub fn now() -> Timestamp {
+    Timestamp(since_epoch().as_millis() as i64)
+}
+
+pub async fn find_or_create(client: &mut Client, topic: &NewTopic) -> Result<Topic, Error> {
+    match client.topic(&topic.name).await {
+        Err(error) if error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {
+            Ok(client.create_topic(topic).await?)
+        }
+        found => Ok(found?),
     }
 }
 

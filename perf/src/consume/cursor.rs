@@ -16,6 +16,7 @@ pub struct Cursor {
     partition: i32,
     wanted: Range<Offset>,
     next: Offset,
+    allows_gaps: bool,
 }
 
 /// Whole batches whose offsets are right and whose CRCs are still to be checked.
@@ -32,8 +33,14 @@ impl Cursor {
         Self {
             partition,
             next: wanted.start,
+            allows_gaps: false,
             wanted,
         }
+    }
+
+    /// For a topic with offsets that have no record. A repeat is still an error.
+    pub fn allow_gaps(&mut self) {
+        self.allows_gaps = true;
     }
 
     pub fn next_offset(&self) -> Offset {
@@ -64,7 +71,8 @@ impl Cursor {
             let spanned = header.base_offset()..header.end_offset();
             // Deleting records can leave a log's start in the middle of a batch.
             let holds_start = self.next == self.wanted.start && spanned.contains(&self.next);
-            if spanned.start != self.next && !holds_start {
+            let follows_gap = self.allows_gaps && spanned.start > self.next;
+            if spanned.start != self.next && !holds_start && !follows_gap {
                 return Err(Error::Discontinuity {
                     partition,
                     expected: self.next,
@@ -158,6 +166,14 @@ mod tests {
             };
             assert_eq!(found, Offset(wrong));
         }
+    }
+
+    #[test]
+    fn passes_gaps_but_no_repeat_if_it_is_told_to() {
+        let mut cursor = cursor(0, 20);
+        cursor.allow_gaps();
+        assert_eq!(cursor.advance(&log(&[3, 9]).into()).unwrap().records, 4);
+        assert!(cursor.advance(&log(&[9]).into()).is_err());
     }
 
     #[test]

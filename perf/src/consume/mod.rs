@@ -36,7 +36,8 @@ pub async fn run(arguments: &Consume, limit: Rc<Limit>) -> Result<Report, Error>
     let connections = lanes.len();
 
     let meter = Meter::start(&common.broker_pids)?;
-    limit.begin(meter.start, common.duration, common.bytes);
+    let extent = &arguments.extent;
+    limit.begin(meter.start, extent.duration, extent.bytes);
     let reading = Reading::new(&topic, common, Some(limit), |_| Ok(()));
     progress::shown(common.quiet, || reading.totals(), reading.drive_all(lanes)).await?;
 

@@ -11,11 +11,10 @@ mod tail;
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use corewood_tools::{Acks, Client, Connection, NewTopic, Topic};
-use corewood_wire::Timestamp;
-use corewood_wire::kafka::{ErrorCode, list_offsets};
+use corewood_tools::{Acks, Client, Connection, Topic};
+use corewood_wire::kafka::list_offsets;
 
 use self::batch::Shape;
 use self::ledger::Ledger;
@@ -39,7 +38,7 @@ pub async fn run(
     arguments: &Produce,
     limit: Rc<Limit>,
 ) -> Result<Report, Error> {
-    let common = &arguments.common;
+    let (common, extent) = (&arguments.common, &arguments.extent);
     let has_tail = arguments.consumers > 0;
     if has_tail && arguments.acks == Acks::None {
         return Err(Error::TailWithoutAcks);
@@ -50,10 +49,11 @@ pub async fn run(
         batch_bytes_max: arguments.batch_size,
         compression: arguments.compression,
     };
-    let batch = shape.build(now());
+    let batch = shape.build(target::now());
 
     let mut client = Client::connect(&common.broker, target::options()).await?;
-    let topic = find_or_create(&mut client, arguments).await?;
+    let new = arguments.creation.topic(&common.topic);
+    let topic = target::find_or_create(&mut client, &new).await?;
     // This also waits until every partition of a new topic is served, which the clock must not see.
     let starts = target::offsets(&mut client, &topic, list_offsets::LATEST).await?;
     let lanes = connect(&topic, arguments, batch.bytes.len()).await?;
@@ -70,9 +70,9 @@ pub async fn run(
     });
 
     let meter = Meter::start(&common.broker_pids)?;
-    let default = common.bytes.is_none().then_some(DURATION_DEFAULT);
-    let duration = common.duration.or(default);
-    run.limit.begin(meter.start, duration, common.bytes);
+    let default = extent.bytes.is_none().then_some(DURATION_DEFAULT);
+    let duration = extent.duration.or(default);
+    run.limit.begin(meter.start, duration, extent.bytes);
     let work = tail.follow(tail_lanes, write(&run, lanes, arguments.rate, meter.start));
     progress::shown(common.quiet, || run.ledger.borrow().totals, work).await?;
     let cost = meter.stop()?;
@@ -123,19 +123,6 @@ async fn write(
     Ok(run.ledger.borrow().totals.records)
 }
 
-async fn find_or_create(client: &mut Client, arguments: &Produce) -> Result<Topic, Error> {
-    let name = &arguments.common.topic;
-    match client.topic(name).await {
-        Err(error) if error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {
-            let mut topic = NewTopic::new(name, arguments.partitions);
-            topic.replication_factor = arguments.replicas.unwrap_or(topic.replication_factor);
-            topic.configs.clone_from(&arguments.settings);
-            Ok(client.create_topic(&topic).await?)
-        }
-        found => Ok(found?),
-    }
-}
-
 async fn connect(
     topic: &Topic,
     arguments: &Produce,
@@ -156,9 +143,4 @@ async fn connect(
         }
     }
     Ok(lanes)
-}
-
-fn now() -> Timestamp {
-    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    Timestamp(since_epoch.as_millis() as i64)
 }
