@@ -17,6 +17,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--broker", choices=PROGRAMS, default="corewood", help="the broker to test")
 
 
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if config.getoption("broker") == "kafka":
+        items[:] = [item for item in items if not item.get_closest_marker("corewood_only")]
+
+
 @pytest.fixture(scope="session")
 def broker(pytestconfig: pytest.Config) -> Iterator[Broker]:
     with running(PROGRAMS[pytestconfig.getoption("broker")]) as started:

@@ -24,11 +24,6 @@ def topic(broker, drivers):
     return topic
 
 
-def wait_for_output(tools, command, text):
-    """Kafka's broker learns of a change a moment after it is confirmed."""
-    wait_until(lambda: text in tools.run(command), f"{command} to print {text}")
-
-
 def test_topics(broker, tools):
     topic = Topic(broker, partitions=2)
     command = f"kafka-topics --topic {topic.name}"
@@ -41,7 +36,7 @@ def test_topics(broker, tools):
 
     tools.run(f"{command} --alter --partitions 3")
     counts = f"PartitionCount: 3\tReplicationFactor: {len(broker.nodes)}"
-    wait_for_output(tools, f"{command} --describe", counts)
+    tools.wait_for(f"{command} --describe", counts)
     placement = r"Partition: (\d)\tLeader: \d\tReplicas: [\d,]+\tIsr: \d"
     assert re.findall(placement, tools.run(f"{command} --describe")) == ["0", "1", "2"]
     assert tools.run(f"{command} --describe --under-replicated-partitions") == ""
@@ -57,11 +52,11 @@ def test_configs_of_a_topic(tools, topic):
 
     altered = tools.run(f"{command} --alter --add-config {settings}")
     assert altered == f"Completed updating config for topic {topic.name}.\n"
-    wait_for_output(tools, f"{command} --describe", "  retention.ms=86400000 ")
+    tools.wait_for(f"{command} --describe", "  retention.ms=86400000 ")
     assert "  cleanup.policy=compact,delete " in tools.run(f"{command} --describe")
 
     tools.run(f"{command} --alter --delete-config retention.ms,cleanup.policy")
-    wait_for_output(tools, f"{command} --describe --all", "  retention.ms=604800000 ")
+    tools.wait_for(f"{command} --describe --all", "  retention.ms=604800000 ")
     assert "retention.ms" not in tools.run(f"{command} --describe")
 
     refusal = tools.run(f"{command} --alter --add-config retention.ms=soon", status=1)
@@ -74,11 +69,11 @@ def test_configs_of_a_broker(tools, topic, entity):
     of_topic = f"kafka-configs --topic {topic.name} --describe --all"
 
     tools.run(f"{command} --alter --add-config log.retention.bytes=9000000000")
-    wait_for_output(tools, f"{command} --describe", "  log.retention.bytes=9000000000 ")
-    wait_for_output(tools, of_topic, "  retention.bytes=9000000000 ")
+    tools.wait_for(f"{command} --describe", "  log.retention.bytes=9000000000 ")
+    tools.wait_for(of_topic, "  retention.bytes=9000000000 ")
 
     tools.run(f"{command} --alter --delete-config log.retention.bytes")
-    wait_for_output(tools, of_topic, "  retention.bytes=-1 ")
+    tools.wait_for(of_topic, "  retention.bytes=-1 ")
     assert "  num.partitions=1 " in tools.run("kafka-configs --broker 1 --describe --all")
 
 

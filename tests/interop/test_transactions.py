@@ -3,7 +3,7 @@
 import subprocess
 from contextlib import contextmanager
 
-from harness.paths import CACHE, INTEROP, KAFKA
+from harness.paths import CACHE, INTEROP
 from harness.tools import run, table
 from harness.topic import Topic, unique
 
@@ -38,13 +38,12 @@ def test_only_what_is_committed_is_read(broker):
         assert read(topic, "read_uncommitted") == [*"abcdef"]
 
 
-def test_kafkas_tool_finds_an_open_transaction_and_aborts_it(broker):
+def test_kafkas_tool_finds_an_open_transaction_and_aborts_it(broker, tools):
     topic, name = Topic(broker).create(), unique("producer")
     where = f"--topic {topic.name} --partition 0"
 
     def tool(command):
-        server = ("--bootstrap-server", broker.address)
-        return run(KAFKA, "tool", "TransactionsCommand", *server, *command.split()).stdout
+        return tools.run(f"kafka-transactions {command}")
 
     with transacting(topic, name, "a", "commit", "b"):
         (listed,) = (row for row in table(tool("list")) if row["TransactionalId"] == name)

@@ -51,9 +51,16 @@ class Batch(NamedTuple):
         return _HEADER.pack(*self[:-1]) + self.payload
 
 
-def record(index: int, key: bytes | None = b"key", value: bytes | None = b"value") -> bytes:
+def record(
+    index: int,
+    key: bytes | None = b"key",
+    value: bytes | None = b"value",
+    headers: Sequence[tuple[str, bytes]] = (),
+) -> bytes:
     """A record `index` offsets into its batch, and ten times as many milliseconds."""
-    body = b"\0" + _signed(10 * index) + _signed(index) + _sized(key) + _sized(value) + _signed(0)
+    body = b"\0" + _signed(10 * index) + _signed(index) + _sized(key) + _sized(value)
+    body += _signed(len(headers))
+    body += b"".join(_sized(name.encode()) + _sized(data) for name, data in headers)
     return _sized(body)
 
 

@@ -163,10 +163,16 @@ APACHE_KAFKA = replace(
         "group.consumer.assignor.offload.enable=false",
         *(f"group.consumer.{bound}heartbeat.interval.ms=500" for bound in ("", "min.")),
         *(f"group.consumer.{bound}session.timeout.ms=15000" for bound in ("", "min.")),
+        "group.share.assignment.interval.ms=0",
+        "group.share.assignor.offload.enable=false",
+        *(f"group.share.{bound}heartbeat.interval.ms=500" for bound in ("", "min.")),
         "log.cleaner.backoff.ms=500",
         "offsets.topic.num.partitions=1",
+        "share.coordinator.state.topic.num.partitions=1",
         "transaction.state.log.num.partitions=1",
     ),
+    # It is not run for long enough to repay the optimizing compiler.
+    hosts=(Host(wrapper=("env", "JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1")),),
 )
 COREWOOD = replace(
     corewood(BINARIES / "corewood"),

@@ -19,6 +19,8 @@ class Client:
     manages_topics: bool = True
     has_idempotence: bool = True
     idempotent_by_default: bool = False
+    mixes_headers: bool = True
+    """Whether the records of one batch can have different headers."""
     nearest_record: Callable[[Record], Record] = _unchanged
     """The closest thing to a record that the client can write."""
 
@@ -65,7 +67,11 @@ def java(main_class: str, libraries: str = "java-libraries") -> tuple[str, ...]:
 
 JAVA = Client("java", java("Driver"), idempotent_by_default=True)
 KCAT = Client(
-    "kcat", _python("kcat_driver.py"), manages_topics=False, nearest_record=_nearest_for_kcat
+    "kcat",
+    _python("kcat_driver.py"),
+    manages_topics=False,
+    mixes_headers=False,
+    nearest_record=_nearest_for_kcat,
 )
 CONFLUENT_2_14 = Client(
     "confluent-2.14", _python("confluent_kafka_driver.py", venv="confluent-kafka-2.14")

@@ -3,9 +3,9 @@
 import json
 import subprocess
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from contract import Record
 from harness.clients import Client
@@ -19,6 +19,11 @@ REPLY_SECONDS = 60
 
 class ClientError(Exception):
     """A failure that a client reported."""
+
+
+class Delivery(NamedTuple):
+    record: Record
+    number: int
 
 
 class Process:
@@ -110,6 +115,20 @@ class Driver(Process):
 
     def count_partitions(self, topic: Topic) -> int:
         return int(self._call("count_partitions", topic=topic.name))
+
+    def hire(self, worker: str, topic: Topic, group: str, settings: Mapping[str, object]) -> None:
+        texts = {name: str(value) for name, value in settings.items()}
+        self._call("hire", worker=worker, topic=topic.name, group=group, settings=texts)
+
+    def poll(self, worker: str) -> list[Delivery]:
+        polled = self._call("poll", worker=worker)
+        return [Delivery(Record.from_json(each["record"]), each["number"]) for each in polled]
+
+    def settle(self, worker: str, verdicts: Sequence[str]) -> None:
+        self._call("settle", worker=worker, verdicts=verdicts)
+
+    def dismiss(self, worker: str) -> None:
+        self._call("dismiss", worker=worker)
 
 
 Drivers = dict[Client, Driver]

@@ -6,7 +6,8 @@ from pathlib import Path
 from harness.broker import Broker
 from harness.clients import java
 from harness.driver import Process
-from harness.paths import INTEROP, KAFKA
+from harness.paths import INTEROP
+from harness.waiting import wait_until
 
 # The class behind each script in Kafka's bin directory, inside org.apache.kafka.tools.
 CLASSES = {
@@ -14,6 +15,7 @@ CLASSES = {
     "kafka-configs": "ConfigCommand",
     "kafka-console-consumer": "consumer.ConsoleConsumer",
     "kafka-console-producer": "ConsoleProducer",
+    "kafka-console-share-consumer": "consumer.ConsoleShareConsumer",
     "kafka-consumer-groups": "consumer.group.ConsumerGroupCommand",
     "kafka-consumer-perf-test": "ConsumerPerformance",
     "kafka-delete-records": "DeleteRecordsCommand",
@@ -22,28 +24,42 @@ CLASSES = {
     "kafka-log-dirs": "LogDirsCommand",
     "kafka-producer-perf-test": "ProducerPerformance",
     "kafka-reassign-partitions": "reassign.ReassignPartitionsCommand",
+    "kafka-share-groups": "consumer.group.ShareGroupCommand",
     "kafka-topics": "TopicCommand",
+    "kafka-transactions": "TransactionsCommand",
 }
+
+
+def _java(main_class: str, log_level: str) -> tuple[str, ...]:
+    program, *options = java(main_class, libraries="apache-kafka")
+    logging = f"-Dlog4j2.configurationFile={INTEROP}/apache-kafka/log4j2.properties"
+    return (program, logging, f"-Dlog.level={log_level}", *options)
 
 
 class Tools(Process):
     def __init__(self, broker: Broker) -> None:
-        program, *options = java("Tools", libraries="apache-kafka")
-        logging = f"-Dlog4j2.configurationFile={INTEROP}/apache-kafka/log4j2.properties"
-        super().__init__("Kafka's tools", (program, logging, "-Dlog.level=OFF", *options))
+        super().__init__("Kafka's tools", _java("Tools", "OFF"))
         self._server = ("--bootstrap-server", broker.address)
 
     def run(self, command: str, status: int = 0) -> str:
         """What an admin tool prints on both of its outputs. They all share one JVM."""
         tool, *arguments = command.split()
-        outcome = self._call("run", tool=CLASSES[tool], arguments=[*arguments, *self._server])
+        # One wants the server before its subcommand, and another after it.
+        place = 0 if tool == "kafka-transactions" else len(arguments)
+        arguments[place:place] = self._server
+        outcome = self._call("run", tool=CLASSES[tool], arguments=arguments)
         assert outcome["status"] == status, outcome["output"]
         return str(outcome["output"])
+
+    def wait_for(self, command: str, text: str) -> None:
+        """Kafka's broker learns of a change a moment after it is confirmed."""
+        wait_until(lambda: text in self.run(command), f"{command} to print {text}")
 
     def run_alone(self, command: str, stdin: str = "") -> str:
         """The standard output of a tool that reads input or prints as its JVM ends."""
         tool, *arguments = command.split()
-        return run(KAFKA, "tool", CLASSES[tool], *arguments, *self._server, stdin=stdin).stdout
+        program = _java(f"org.apache.kafka.tools.{CLASSES[tool]}", "WARN")
+        return run(*program, *arguments, *self._server, stdin=stdin).stdout
 
 
 def run(*command: str | Path, stdin: str = "") -> subprocess.CompletedProcess[str]:

@@ -7,6 +7,7 @@ public final class Driver {
     public static void main(String[] arguments) throws IOException {
         var broker = arguments[0];
         var verbs = new Verbs(broker);
+        var workers = new Workers(broker);
         Lines.serve(request -> switch (request.verb()) {
             case "produce" -> verbs.produce(request);
             case "consume" -> verbs.consume(request);
@@ -16,6 +17,10 @@ public final class Driver {
             case "delete_topic" -> verbs.deleteTopic(request);
             case "list_topics" -> verbs.listTopics();
             case "count_partitions" -> verbs.countPartitions(request);
+            case "hire" -> workers.hire(request);
+            case "poll" -> workers.poll(request);
+            case "settle" -> workers.settle(request);
+            case "dismiss" -> workers.dismiss(request);
             default -> throw new IllegalArgumentException("unknown verb " + request.verb());
         });
     }

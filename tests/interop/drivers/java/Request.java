@@ -1,4 +1,5 @@
 import java.util.List;
+import java.util.Map;
 
 /** The arguments of every verb. Each verb reads only its own. */
 record Request(
@@ -18,5 +19,8 @@ record Request(
         boolean cooperative,
         boolean commits,
         Integer session_ms,
+        String worker,
+        Map<String, String> settings,
+        List<String> verdicts,
         String tool,
         List<String> arguments) {}
