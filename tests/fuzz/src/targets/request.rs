@@ -53,6 +53,14 @@ macro_rules! with_request {
             ConsumerGroupDescribe => consumer_group_describe::ConsumerGroupDescribeRequest,
             DescribeCluster => describe_cluster::DescribeClusterRequest,
             ListConfigResources => list_config_resources::ListConfigResourcesRequest,
+            ShareGroupHeartbeat => share_group_heartbeat::ShareGroupHeartbeatRequest,
+            ShareGroupDescribe => share_group_describe::ShareGroupDescribeRequest,
+            ShareFetch => share_fetch::ShareFetchRequest,
+            ShareAcknowledge => share_acknowledge::ShareAcknowledgeRequest,
+            DescribeShareGroupOffsets => describe_share_group_offsets::DescribeShareGroupOffsetsRequest,
+            AlterShareGroupOffsets => alter_share_group_offsets::AlterShareGroupOffsetsRequest,
+            DeleteShareGroupOffsets => delete_share_group_offsets::DeleteShareGroupOffsetsRequest,
+            AdministerHeld => administer_held::AdministerHeldRequest,
         )
     };
     ($key:expr, $function:ident $arguments:tt, $($api:ident => $module:ident::$request:ident,)*) => {
