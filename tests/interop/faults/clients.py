@@ -16,6 +16,7 @@ from contextlib import ExitStack
 
 from faults import network
 from faults.history import Ack, History, Placed
+from faults.queued import Queued
 from faults.relay import Relayed
 from harness.clients import java
 from harness.paths import CACHE, INTEROP
@@ -24,6 +25,7 @@ from harness.topic import Topic
 # It would warn of every retry.
 JAVA = tuple(word.replace("LogLevel=warn", "LogLevel=error") for word in java("Steady"))
 RELAY = (*JAVA[:-1], "Relay")
+DRAIN = (*JAVA[:-1], "Drain")
 LIBRDKAFKA = (
     f"{CACHE}/confluent-kafka-2.14/bin/python",
     "-u",
@@ -38,6 +40,7 @@ class Clients(ExitStack):
         self._topic = topic
         self._history = History()
         self._relayed = Relayed()
+        self._queued = Queued()
         self._relay: subprocess.Popen[bytes] | None = None
         self._outputs: list[Output] = []
         self._writers: list[subprocess.Popen[bytes]] = []
@@ -50,6 +53,11 @@ class Clients(ExitStack):
         if self._relay:
             self._relay.kill()
         self._relay = self._start(RELAY, self._topic, sink.name)
+
+    def queue(self, topic: Topic, per_second: int) -> None:
+        """Starts a writer of delayed messages, and a worker that reads them as a queue."""
+        self._writers.append(self._start(LIBRDKAFKA, topic, topic.partitions, per_second, "delays"))
+        self._start(DRAIN, topic)
 
     def read(self, topic: Topic) -> None:
         # The consumer of librdkafka 2.14 can deadlock on its own locks as brokers come and go.
@@ -77,6 +85,13 @@ class Clients(ExitStack):
                         self._relayed.copies[copy] = name
                     case ["committing" | "committed" | "aborted" as word, name]:
                         self._relayed.told[name] = word
+                    case ["held", key, due]:
+                        self._queued.dues[key] = int(due)
+                    case ["delivered", key, *numbers]:
+                        partition, offset, time = map(int, numbers)
+                        self._queued.deliver(Placed(key, partition, offset), time)
+                    case ["accepted", key, *numbers]:
+                        self._queued.accepted.add(Placed(key, *map(int, numbers)))
                     case _:
                         self._history.failures.append(line)
         return self._history
@@ -85,6 +100,11 @@ class Clients(ExitStack):
         """What the job and its reader have printed so far."""
         self.history()
         return self._relayed
+
+    def queued(self) -> Queued:
+        """What the writer of delayed messages and their worker have printed so far."""
+        self.history()
+        return self._queued
 
     def _start(
         self, program: Sequence[str], topic: Topic, *arguments: object

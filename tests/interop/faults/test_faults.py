@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from faults import broken, relay
+from faults import broken, queued, relay
 from faults.history import Ack, Disk, History, Placed, anomalies
 from harness.paths import INTEROP, ROOT
 
@@ -71,6 +71,24 @@ def test_the_checker_names_each_anomaly_of_transactions(told, copies, expected):
     found = relay.anomalies(relay.Relayed(told, copies), {A.key, B.key})
 
     assert {kind for kind, _ in found} == expected
+
+
+@pytest.mark.parametrize(
+    ("deliveries", "expected"),
+    [
+        ([(A, 10), (B, 10), (B, 11)], set()),
+        ([(A, 10)], {"never delivered"}),
+        ([(A, 10), (B, 9)], {"early"}),
+        ([(A, 10), (B, 10), (B._replace(offset=9), 10)], {"released twice"}),
+        ([(A, 10), (B, 10), (C, 10)], {"forgotten acks"}),
+    ],
+)
+def test_the_checker_names_each_anomaly_of_delays_and_queues(deliveries, expected):
+    worked = queued.Queued({A.key: 10, B.key: 10}, accepted={C})
+    for record, time in deliveries:
+        worked.deliver(record, time)
+
+    assert {kind for kind, _ in queued.anomalies(worked)} == expected
 
 
 def test_the_broken_build_still_has_its_line_to_break():
