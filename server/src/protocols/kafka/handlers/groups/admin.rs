@@ -53,7 +53,11 @@ pub(crate) async fn describe(
     let mut response = DescribeGroupsResponse::default();
     for group_id in distinct(request.groups) {
         let id = group_id.clone();
-        let found = broker.groups.ask(&group_id, move |it, _| it.describe(&id));
+        // A client that gets a share group here takes it for a consumer group.
+        let found = broker.groups.ask(&group_id, move |it, _| {
+            let is_other = it.check_idle_share_group(&id) == Err(ErrorCode::GROUP_ID_NOT_FOUND);
+            it.describe(&id).filter(|_| is_other)
+        });
         let mut group = match found.await {
             Ok(Some(group)) => group,
             Ok(None) => missing(group_id, version),

@@ -81,6 +81,11 @@ async fn check_idle(broker: &Broker, group: &Str) -> Result<(), ErrorCode> {
         .await?
 }
 
+pub(in super::super) async fn is_share_group(broker: &Broker, group: &Str) -> bool {
+    let checked = check_idle(broker, group).await;
+    matches!(checked, Ok(()) | Err(ErrorCode::NON_EMPTY_GROUP))
+}
+
 /// If `group` is a share group that can be deleted, it loses its cursors. That comes first, so that
 /// a deletion which fails can be repeated.
 pub(in super::super) async fn forget_all(broker: &Broker, group: &Str) -> Result<(), ErrorCode> {
@@ -199,12 +204,16 @@ pub(in super::super) async fn alter(
             ..response
         };
     }
+    let order = |offset| match offset {
+        Offset::NONE => Order::Forget,
+        _ => Order::Seek(offset),
+    };
     for topic in request.topics {
         let orders = Vec::from_iter(
             topic
                 .partitions
                 .iter()
-                .map(|it| (it.partition_index, Order::Seek(it.start_offset))),
+                .map(|it| (it.partition_index, order(it.start_offset))),
         );
         let outcomes = orders
             .iter()
@@ -237,7 +246,11 @@ pub(in super::super) async fn delete(
         &request.group_id,
         DeleteShareGroupOffsetsResponse::default(),
     );
-    if let Err(error_code) = check_idle(broker, group).await {
+    let checked = match group.is_empty() {
+        true => Err(ErrorCode::INVALID_GROUP_ID),
+        false => check_idle(broker, group).await,
+    };
+    if let Err(error_code) = checked {
         return DeleteShareGroupOffsetsResponse {
             error_code,
             ..response
