@@ -7,7 +7,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from harness.paths import CACHE, INTEROP
+from harness.paths import CACHE, INTEROP, ROOT
 from harness.tools import run
 
 PASSING = [
@@ -17,6 +17,7 @@ PASSING = [
     "TestClient_ProduceLargeMessages",
     "TestConsumeMaxDecompressBatchBytes",
     "TestConsumeRegex",
+    "TestConsumeRegexShareSkipsInternal",
     "TestConsumeTopicRetrieval",
     "TestConsumeTopicRetrieval_Many",
     "TestDirectPartitionPurge",
@@ -39,16 +40,15 @@ PASSING = [
     "TestPauseIssueOct2023",
     "TestPing",
     "TestPooling",
+    "TestShareGroup",
+    "TestShareGroupAckOnClose",
+    "TestShareGroupETL",
+    "TestShareGroupOffsetsAdmin",
     "TestTxnEtl",
     "TestUnknownGroupOffsetFetchPinned",
 ]
 
 LEFT_OUT = {
-    "TestConsumeRegexShareSkipsInternal": "share groups",
-    "TestShareGroup": "share groups",
-    "TestShareGroupAckOnClose": "share groups",
-    "TestShareGroupETL": "share groups",
-    "TestShareGroupOffsetsAdmin": "share groups",
     "TestOAuthAuth": "SASL",
     "TestSCRAMAuth": "SASL",
     "TestSCRAMAuthBadCredentials": "SASL",
@@ -96,3 +96,9 @@ def test_every_integration_test_is_listed():
     integration = {name for name, body in tests if re.search(r"newTestClient|adm\(|Seeds,", body)}
 
     assert integration == {*PASSING, *(name.split("/")[0] for name in LEFT_OUT)}
+
+
+def test_the_manual_names_those_left_out():
+    manual = (ROOT / "docs" / "kafka.md").read_text()
+
+    assert [name for name in LEFT_OUT if f"`{name}`" not in manual] == []

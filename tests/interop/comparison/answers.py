@@ -34,7 +34,12 @@ _MEASURES = {
 }
 
 # Each broker has its own words.
-_PROSE = {"batch_index_error_message", "documentation", "error_message"}
+_PROSE = {
+    "acknowledge_error_message",
+    "batch_index_error_message",
+    "documentation",
+    "error_message",
+}
 
 # The protocol gives no order to the elements of a list, so they are told apart by these fields.
 _KEYS = (
@@ -42,7 +47,7 @@ _KEYS = (
     *("partition", "partition_index", "index", "member_id", "batch_index"),
     *("transactional_id", "producer_id"),
 )
-_ORDERED = {"synonyms"}
+_ORDERED = {"acquired_records", "synonyms"}
 
 
 class Normalizer:

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 OFFSET_OUT_OF_RANGE = 1
 INVALID_TOPIC = 17
+INVALID_GROUP_ID = 24
 INVALID_CONFIG = 40
 INVALID_REQUEST = 42
 FETCH_SESSION_ID_NOT_FOUND = 70
 UNSUPPORTED_COMPRESSION_TYPE = 76
 INVALID_RECORD = 87
 PRODUCER_FENCED = 90
+SHARE_SESSION_NOT_FOUND = 122
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ LISTED_SETTINGS: dict[str, object] = {
     r"configs\[min.insync.replicas\].config_source": 5,
 }
 FLUSH_SETTINGS = {r"configs\[flush.mode\]": ..., r"configs\[flush.ms\].value": "1000"}
+DELAY_SETTING: dict[str, object] = {r"configs\[delayed.delivery.enable\]": ...}
 REFUSED_BATCHES = [
     *("no records", "base offset not 0", "count too high", "count too low", "stray bytes"),
     *("count against offsets", "control batch", "producer without sequence", "unknown codec"),
@@ -68,7 +71,19 @@ REFUSED_BATCHES = [
     *("no key for a compacted topic", "overlap", "gap", "forgotten duplicate"),
     *("new epoch not from 0", "old epoch"),
 ]
+UNSUPPORTED_GROUP_SETTINGS = (
+    r"configs\[((consumer|streams)\..*|share\.(assign|heartbeat|session).*)\]"
+)
+REFUSED_VERDICTS = [
+    *("backwards", "out of order", "overlapping", "no types", "too few types", "unknown type"),
+    *("renewal without the flag", "another's", "partly another's", "past the end"),
+    *("again, after the start", "no longer held", "renews another's", "may not renew"),
+    *("unknown partition", "unknown topic"),
+]
+NO_LEADER: dict[str, object] = {r"current_leader\.leader_(id|epoch)": -1}
 ALTER = "AlterConfigs IncrementalAlterConfigs"
+SHARE = "ShareFetch ShareAcknowledge"
+SHARE_OFFSETS = "DescribeShareGroupOffsets AlterShareGroupOffsets DeleteShareGroupOffsets"
 
 INTENDED = [
     Intended(
@@ -85,7 +100,10 @@ INTENDED = [
         "APIs and features",
         "ApiVersions",
         ["versions"],
-        {r"supported_features\[(group|transaction).version\](.min_version)?": ...},
+        {
+            r"supported_features\[(group|share|transaction).version\](.min_version)?": ...,
+            r"(supported|finalized)_features\[share.version\].m.._version(_level)?": 1,
+        },
     ),
     Intended(
         "A commit after an abort", "EndTxn", ["abort taken back"], {"error_code": PRODUCER_FENCED}
@@ -100,7 +118,7 @@ INTENDED = [
         ["reconciling"],
         {r"members\[member 1\]\.assignment\..*\.partitions": [0]},
     ),
-    Intended("APIs and features", "ApiVersions", ["versions"], {r"api_keys\[11000\]": ...}),
+    Intended("APIs and features", "ApiVersions", ["versions"], {r"api_keys\[1100[01]\]": ...}),
     Intended(
         "Malformed records",
         "Produce",
@@ -188,6 +206,8 @@ INTENDED = [
         ["unsupported setting", "unsupported value"],
         {"error_code": INVALID_CONFIG},
     ),
+    Intended("Delays", "CreateTopics", ["settings"], DELAY_SETTING),
+    Intended("Delays", "DescribeConfigs", ["topic"], DELAY_SETTING),
     Intended("Flushing", "CreateTopics", ["settings"], FLUSH_SETTINGS),
     Intended("Flushing", "DescribeConfigs", ["topic"], FLUSH_SETTINGS),
     Intended(
@@ -205,14 +225,68 @@ INTENDED = [
     Intended(
         "Broker settings", ALTER, ["broker's unknown setting"], {"error_code": INVALID_REQUEST}
     ),
-    Intended("Config resources", ALTER, ["group"], {"error_code": INVALID_REQUEST}),
-    Intended(
-        "Config resources", "DescribeConfigs", ["group", "loggers"], {"error_code": INVALID_REQUEST}
-    ),
+    Intended("Config resources", "DescribeConfigs", ["loggers"], {"error_code": INVALID_REQUEST}),
     Intended(
         "Config resources",
         "ListConfigResources",
         ["loggers"],
         {r"config_resources\[8 1\]": "absent"},
+    ),
+    Intended(
+        "Assignment", "ShareGroupHeartbeat", ["two members, two partitions"], {"counts": [2, 2]}
+    ),
+    Intended(
+        "Repeats",
+        "ShareGroupHeartbeat ShareGroupDescribe",
+        ["group twice"],
+        {r"groups\[group\]'": "absent"},
+    ),
+    Intended(
+        "A share session", SHARE, ["another connection"], {"error_code": SHARE_SESSION_NOT_FOUND}
+    ),
+    Intended("The size of a fetch", "ShareFetch", ["in small batches"], {"acquired_records": ...}),
+    Intended("A partition's error", SHARE, REFUSED_VERDICTS, NO_LEADER),
+    Intended("A partition's error", "ShareFetch", ["the error comes again"], NO_LEADER),
+    Intended("Odd share requests", SHARE, ["empty group"], {"error_code": INVALID_REQUEST}),
+    Intended(
+        "Odd share requests",
+        SHARE,
+        ["renews and fetches"],
+        {"error_code": 0, r"acquisition_lock_timeout_ms|responses\[a\]": ...},
+    ),
+    Intended("The start offset", SHARE, ["all accepted"], {"start_offset": 3}),
+    Intended(
+        "An offset past the end",
+        SHARE_OFFSETS,
+        ["moved past the end"],
+        {"start_offset": 9, "lag": 0},
+    ),
+    Intended(
+        "Deleting offsets", SHARE_OFFSETS, ["forgets an unread topic"], {r"responses\[.*\]": ...}
+    ),
+    Intended(
+        "Odd share requests", SHARE_OFFSETS, ["no group id"], {"error_code": INVALID_GROUP_ID}
+    ),
+    Intended(
+        "Group settings", "DescribeConfigs", ["group"], {UNSUPPORTED_GROUP_SETTINGS: "absent"}
+    ),
+    Intended(
+        "Group settings", ALTER, ["group: unsupported setting"], {"error_code": INVALID_CONFIG}
+    ),
+    Intended(
+        "Ranges",
+        ALTER,
+        ["group: many deliveries", "group: short lock", "group: long lock", "group: few locks"],
+        {"error_code": 0},
+    ),
+    Intended("Back-off", ALTER, ["group: back-off"], {"error_code": 0}),
+    Intended(
+        "Back-off", "DescribeConfigs", ["group"], {r"configs\[share.retry.backoff(.max)?.ms\]": ...}
+    ),
+    Intended(
+        "Dead letters",
+        "DescribeConfigs",
+        ["group"],
+        {r"configs\[errors.deadletterqueue.copy.record.enable\].value": "true"},
     ),
 ]

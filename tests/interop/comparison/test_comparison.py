@@ -14,8 +14,8 @@ from harness.broker import APACHE_KAFKA, COREWOOD, PROGRAMS, running
 from harness.topic import unique
 from harness.waiting import wait_until
 
-ADMINISTER_CLUSTER = 11000
-TRANSACTION = 1
+OWN_KEYS = (11000, 11001)
+TRANSACTION, SHARE = 1, 2
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +38,10 @@ def warm_up(broker):
             wire.call(broker, "FindCoordinator", 1, key="any", key_type=TRANSACTION),
             wire.call(broker, "ListTransactions", 0),
         ]
+        if broker.program == APACHE_KAFKA:
+            keys = [f"any:{'A' * 22}:0"]
+            found = wire.call(broker, "FindCoordinator", 6, key_type=SHARE, coordinator_keys=keys)
+            answers += found["coordinators"]
         return not any(answer["error_code"] for answer in answers)
 
     wait_until(is_ready, "the coordinators", 60)
@@ -102,7 +106,7 @@ def test_the_manual_lists_the_versions_served(broker):
     }
 
     if broker.program.name == COREWOOD.name:
-        assert served.pop(ADMINISTER_CLUSTER) == range(1)
+        assert [served.pop(key) for key in OWN_KEYS] == [range(1)] * 2
         assert listed == served
     else:
         assert all(set(versions) <= set(served[key]) for key, versions in listed.items())

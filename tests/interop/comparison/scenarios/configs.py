@@ -1,9 +1,10 @@
-"""Describing and changing the settings of topics and brokers."""
+"""Describing and changing the settings of topics, brokers and groups."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from comparison.peer import Peer, scenario
+from comparison.workers import configure
 from harness.messages import Message
 
 TOPIC, BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP = 2, 4, 8, 16, 32
@@ -21,6 +22,30 @@ FAULTY_SETTINGS: dict[str, dict[str, str | None]] = {
     "lags the wrong way round": {"min.compaction.lag.ms": "9", "max.compaction.lag.ms": "5"},
     "unsupported setting": {"preallocate": "true"},
     "unsupported value": {"min.insync.replicas": "2"},
+}
+GROUP_SETTINGS = {
+    "share.auto.offset.reset": "by_duration:PT1H",
+    "share.delivery.count.limit": "7",
+    "share.isolation.level": "read_committed",
+    "share.partition.max.record.locks": "500",
+    "share.record.lock.duration.ms": "20000",
+    "share.renew.acknowledge.enable": "false",
+}
+FAULTY_GROUP_SETTINGS: dict[str, dict[str, str | None]] = {
+    "unknown setting": {"no.such.setting": "1"},
+    "not a number": {"share.record.lock.duration.ms": "soon"},
+    "unknown choice": {"share.auto.offset.reset": "none"},
+    "negative duration": {"share.auto.offset.reset": "by_duration:-PT1H"},
+    "null value": {"share.isolation.level": None},
+    "no deliveries": {"share.delivery.count.limit": "0"},
+    "many deliveries": {"share.delivery.count.limit": "100"},
+    "short lock": {"share.record.lock.duration.ms": "100"},
+    "long lock": {"share.record.lock.duration.ms": "3600000"},
+    "few locks": {"share.partition.max.record.locks": "1"},
+    "back-off": {"share.retry.backoff.ms": "100"},
+    "internal topic for dead letters": {"errors.deadletterqueue.topic.name": "__consumer_offsets"},
+    "any topic for dead letters": {"errors.deadletterqueue.topic.name": "letters"},
+    "unsupported setting": {"consumer.session.timeout.ms": "50000"},
 }
 
 
@@ -57,7 +82,8 @@ def descriptions(peer: Peer) -> None:
     describe("another broker", BROKER, "7", None)
     describe("broker by name", BROKER, "first", None)
     describe("loggers", BROKER_LOGGER, "1", ["no.such.logger"])
-    describe("group", GROUP, peer.name("group"), ["no.such.setting"])
+    describe("group", GROUP, peer.name("group"), None)
+    describe("nameless group", GROUP, "", None)
     describe("unknown resource type", 99, topic, None)
     peer.ask("no resources")
     answer = peer.call("DescribeConfigs", resources=[resource(TOPIC, topic, configuration_keys=[])])
@@ -88,7 +114,6 @@ def changes(peer: Peer) -> None:
     alter("no name", TOPIC, "", change)
     alter("internal topic", TOPIC, "__consumer_offsets", change, validate_only=True)
     alter("unknown resource type", 99, topic, change)
-    alter("group", GROUP, peer.name("group"), entries({"consumer.session.timeout.ms": "50000"}))
 
     for case, name, setting in (
         ("broker", "1", {"log.retention.ms": "60000"}),
@@ -99,6 +124,26 @@ def changes(peer: Peer) -> None:
         ("broker's invalid value", "", {"log.retention.ms": "soon"}),
     ):
         alter(case, BROKER, name, entries(setting), validate_only=True)
+
+
+@scenario("AlterConfigs", "IncrementalAlterConfigs")
+def changes_of_a_group(peer: Peer) -> None:
+    group = peer.name("group")
+
+    def alter(case: str, configs: list[Message], name: str = group, **request: Any) -> None:
+        peer.ask(f"group: {case}", resources=[resource(GROUP, name, configs=configs)], **request)
+
+    alter("change", entries(GROUP_SETTINGS))
+    for case, settings in FAULTY_GROUP_SETTINGS.items():
+        alter(case, entries(settings), validate_only=True)
+    alter("no name", entries(GROUP_SETTINGS), "")
+    keep_settings(peer, "group: changed", GROUP, group, *GROUP_SETTINGS)
+    if peer.api == "IncrementalAlterConfigs":
+        alter("append", entries({"share.isolation.level": "more"}, config_operation=APPEND))
+        alter("delete", entries({"share.isolation.level": None}, config_operation=DELETE))
+    else:
+        alter("replace", entries({"share.isolation.level": "read_committed"}))
+    keep_settings(peer, "group: changed again", GROUP, group, *GROUP_SETTINGS)
 
 
 @scenario("IncrementalAlterConfigs")
@@ -136,8 +181,10 @@ def operations(peer: Peer) -> None:
 
 @scenario("ListConfigResources")
 def resources(peer: Peer) -> None:
+    configure(peer, GROUP_SETTINGS)
     peer.topic("a")
-    for case, kinds in {"topics": [TOPIC], "all kinds": []}.items():
+    peer.settle()
+    for case, kinds in {"topics": [TOPIC], "groups": [GROUP], "all kinds": []}.items():
         answer = peer.call("ListConfigResources", resource_types=kinds)
         peer.keep(case, peer.only_ours(answer, "config_resources", "resource_name"))
     peer.ask("brokers", resource_types=[BROKER])
