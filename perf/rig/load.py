@@ -65,10 +65,19 @@ class Contender:
             if sum(map(proc.cpu_seconds, self.broker.pids)) - before < 0.025:
                 break
 
-    def prepare_cache(self) -> None:
-        """Only for those that write to the page cache, since filling it may take a minute."""
-        if self.broker.program in ("kafka", "portable"):
-            machine.fill_page_cache(self.broker.scratch)
+    def prepare_cache(self, quick_share: float) -> None:
+        """Only for those that write to the page cache, since filling it may take minutes.
+
+        A quick run readies only that share of the most that a run may write.
+        """
+        broker = self.broker
+        if broker.program not in ("kafka", "portable"):
+            return
+        if broker.options.quick:
+            size = quick_share * broker.options.gigabytes * GIGABYTE
+            machine.touch_free_memory(broker.scratch, int(size))
+        else:
+            machine.fill_page_cache(broker.scratch)
 
     def _has_segments(self, topic: str) -> bool:
         with suppress(FileNotFoundError):

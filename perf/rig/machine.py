@@ -4,11 +4,12 @@ import json
 import os
 import socket
 import subprocess
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import IO, Any
 
 from rig import Sample
 from rig.options import GIGABYTE, HOST, Options
@@ -65,11 +66,25 @@ def fill_page_cache(scratch: Path) -> None:
     A virtual machine may hand free memory back to its host. Getting it again is many times slower
     than reusing a cached page, and would count against whoever uses the page cache.
     """
-    # All holes, so it takes no disk space and no disk reads.
-    with (scratch / "ballast").open("ab+") as ballast, Path(os.devnull).open("wb") as sink:
+    with (scratch / "ballast").open("ab+") as ballast:
+        _cache_holes(ballast, MEMORY_BYTES)
+
+
+def touch_free_memory(scratch: Path, size: int) -> None:
+    """A cheaper stand-in for that, just before a run of a few seconds that writes up to `size`.
+
+    The kernel gives out first what was freed last, and takes some seconds to hand it back.
+    """
+    with tempfile.TemporaryFile(dir=scratch) as ballast:
+        _cache_holes(ballast, size)
+
+
+def _cache_holes(ballast: IO[bytes], size_max: int) -> None:
+    """Holes take no disk space and no disk reads."""
+    with Path(os.devnull).open("wb") as sink:
         free = os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         position = ballast.tell()
-        end = position + max(0, free - MEMORY_BYTES // 100)
+        end = position + max(0, min(size_max, free - MEMORY_BYTES // 100))
         ballast.truncate(end)
         while position < end:
             position += os.sendfile(sink.fileno(), ballast.fileno(), position, end - position)

@@ -70,14 +70,14 @@ def _rounds(
         # Without a compiler to wait for, it is enough to have touched the memory and the files.
         seconds = options.warm_up * workload.warm_up_share if contender.name == "kafka" else 1
         if contender.name == "kafka":
-            contender.prepare_cache()
+            contender.prepare_cache(quick_share=0)
         workload.warm_up(replace(contender, seconds=seconds))
     for number in range(options.rounds):
         first = number % len(contenders)
         for contender in contenders[first:] + contenders[:first]:
             for each in contenders:
                 each.settle()
-            contender.prepare_cache()
+            contender.prepare_cache(quick_share=1 if workload.is_bulky else 0.2)
             is_last = number == options.rounds - 1
             yield contender.name, workload.run(replace(contender, reads_back=is_last))
         if workload.limit:
