@@ -9,6 +9,9 @@ use corewood_wire::kafka::ErrorCode;
 use corewood_wire::kafka::administer_held::AdministerHeldRequest;
 use corewood_wire::kafka::list_offsets::EARLIEST;
 use corewood_wire::kafka::metadata::MetadataRequest;
+use corewood_wire::kafka::write_txn_markers::{
+    WritableTxnMarker, WritableTxnMarkerTopic, WriteTxnMarkersRequest,
+};
 use corewood_wire::{Offset, ProducerEpoch, ProducerId, Sequence};
 
 use crate::harness::batch::Text;
@@ -202,6 +205,33 @@ async fn a_retry_is_held_once_even_after_a_crash() {
         ["soon", "last"]
     );
     assert_eq!(session.pending(&topic).await.len(), 1);
+}
+
+#[tokio::test]
+async fn an_abort_by_hand_cannot_fence_off_the_releases() {
+    let server = Setup::new().start().await;
+    let mut session = server.connect().await;
+    let topic = session.create_configured(&[ENABLED]).await;
+    let marker = WritableTxnMarker {
+        producer_id: ProducerId::RELEASER,
+        producer_epoch: ProducerEpoch(1),
+        topics: vec![WritableTxnMarkerTopic {
+            name: topic.name.clone(),
+            partition_indexes: vec![0],
+        }],
+        ..Default::default()
+    };
+    for count in [1, 2] {
+        session
+            .append(&topic, 0, delayed::of(&[("a", After(0))]))
+            .await;
+        assert_eq!(session.await_texts(&topic, count).await.len(), count);
+        session
+            .call(&WriteTxnMarkersRequest {
+                markers: vec![marker.clone()],
+            })
+            .await;
+    }
 }
 
 #[tokio::test]

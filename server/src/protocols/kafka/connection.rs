@@ -180,7 +180,8 @@ impl Connection {
                     Response::from(frame).push_to(&mut self.outbound);
                     return Err(Ending::Unheld);
                 }
-                Outcome::Silence(outcome) => outcome.map_err(Ending::Unacknowledged)?,
+                Outcome::Silence(None) => {}
+                Outcome::Silence(Some(refusal)) => return Err(Ending::Unacknowledged(refusal)),
             }
             let next = self.in_flight.front_mut();
             ready = next.and_then(|next| next.outcome.as_mut().now_or_never());

@@ -430,6 +430,33 @@ fn a_clock_that_was_far_ahead_does_not_hold_up_later_messages() {
     );
 }
 
+/// As after an unclean election.
+#[test]
+fn another_batch_at_the_same_offset_is_no_retry() {
+    let (run, mut front) = (Run::new(0, true), Front::default());
+    for producer in [1, 2, 2] {
+        let place = Place {
+            due: Timestamp(YEAR + producer),
+            id: Offset(0),
+        };
+        let wish = Wish::Hold {
+            batch: Some(Origin {
+                offset: place.id,
+                producer: ProducerId(producer),
+                sequence: Sequence(0),
+            }),
+            messages: vec![(place, Message::default().encode())],
+            done: oneshot::channel().0,
+        };
+        finish(
+            run.shelf
+                .step(&mut front, vec![wish], SCALE, run.world.now()),
+        )
+        .unwrap();
+    }
+    assert_eq!(run.shelf.inventory.borrow().pending, 2);
+}
+
 #[test]
 #[should_panic(expected = "is released twice")]
 fn a_main_log_that_takes_a_retry_for_news_is_caught() {

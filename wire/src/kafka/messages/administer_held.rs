@@ -34,7 +34,7 @@ messages! {
     struct AdministerHeldResponse {
         error_code: ErrorCode [0..];
         error_message: Option<Str> [0.., nullable 0..];
-        /// How many the partition has.
+        /// How many the partition has, unless the request cancels.
         pending: i64 [0..];
         /// Those of `cancel` that were pending, and now will never be released.
         cancelled: Vec<Place> [0..];

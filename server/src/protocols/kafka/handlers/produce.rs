@@ -33,9 +33,10 @@ pub(in super::super) enum Outcome {
     /// A batch has to be sent again, whose gaps may be stored and its delayed records not. A producer
     /// that heard of a later batch being taken would count this one as taken too, so it must not hear.
     LastAnswer(Frame),
-    /// The producer wants no answer.
-    Silence(Result<(), Refusal>),
+    /// The producer wants no answer, even to this failure.
+    Silence(Option<Refusal>),
 }
+
 /// Checks the request's batches and puts them in line. The future waits for them to be durable.
 /// With it comes whether the connection may go on to its next request.
 pub(in super::super) async fn begin(
@@ -118,7 +119,6 @@ pub(in super::super) async fn begin(
     let outcomes = broker.held.append(appends, intake, wanted, now);
     let outcome = async move {
         let (outcomes, _lease) = (outcomes.await, lease);
-
         for (answer, outcome) in open_answers(&mut response).zip(outcomes) {
             match outcome {
                 Ok(stored) => confirm(answer, stored),
@@ -137,15 +137,11 @@ pub(in super::super) async fn begin(
                 Outcome::Answer(frame)
             };
         }
-        Outcome::Silence(
-            match answers(&mut response).find(|answer| answer.error_code != ErrorCode::NONE) {
-                None => Ok(()),
-                Some(failed) => Err(Refusal {
-                    code: failed.error_code,
-                    message: failed.error_message.take(),
-                }),
-            },
-        )
+        let failed = answers(&mut response).find(|answer| answer.error_code.is_error());
+        Outcome::Silence(failed.map(|failed| Refusal {
+            code: failed.error_code,
+            message: failed.error_message.take(),
+        }))
     };
     Ok((outcome, may_go_on))
 }

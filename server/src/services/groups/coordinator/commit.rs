@@ -72,7 +72,9 @@ impl Coordinator {
         let id = &request.group_id;
         let outcome = match self.check_writable(id) {
             _ if id.is_empty() => Err(ErrorCode::INVALID_GROUP_ID),
-            _ if !self.groups.contains_key(id) => Err(ErrorCode::GROUP_ID_NOT_FOUND),
+            _ if self.groups.get(id).is_none_or(|group| group.is_shared()) => {
+                Err(ErrorCode::GROUP_ID_NOT_FOUND)
+            }
             Ok(()) => self.with_group(id, world, |group, step| group.delete_offsets(request, step)),
             Err(code) => Err(code),
         };

@@ -84,8 +84,10 @@ impl Coordinator {
         }
     }
 
+    /// A share group is not found, or a client would take it for a consumer group.
     pub(crate) fn describe(&self, id: &str) -> Option<DescribedGroup> {
-        self.groups.get(id).map(|group| group.describe())
+        let group = self.groups.get(id).filter(|group| !group.is_shared());
+        group.map(|group| group.describe())
     }
 
     pub(crate) fn list(&self) -> Vec<ListedGroup> {

@@ -53,11 +53,7 @@ pub(crate) async fn describe(
     let mut response = DescribeGroupsResponse::default();
     for group_id in distinct(request.groups) {
         let id = group_id.clone();
-        // A client that gets a share group here takes it for a consumer group.
-        let found = broker.groups.ask(&group_id, move |it, _| {
-            let is_other = it.check_idle_share_group(&id) == Err(ErrorCode::GROUP_ID_NOT_FOUND);
-            it.describe(&id).filter(|_| is_other)
-        });
+        let found = broker.groups.ask(&group_id, move |it, _| it.describe(&id));
         let mut group = match found.await {
             Ok(Some(group)) => group,
             Ok(None) => missing(group_id, version),

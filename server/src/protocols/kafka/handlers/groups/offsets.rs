@@ -17,7 +17,7 @@ use corewood_wire::kafka::offset_fetch::{
 
 use super::perform;
 use crate::protocols::kafka::Broker;
-use crate::protocols::kafka::handlers::{Call, shares};
+use crate::protocols::kafka::handlers::Call;
 use crate::services::World;
 use crate::services::groups::{Coordinator, Stake};
 
@@ -75,15 +75,15 @@ pub(crate) async fn delete(
     request: OffsetDeleteRequest,
 ) -> OffsetDeleteResponse {
     let group = request.group_id.clone();
-    let delete = move |it: &mut Coordinator, world: World<'_>| it.delete_offsets(&request, world);
-    let outcome = match shares::offsets::is_share_group(broker, &group).await {
-        true => Err(ErrorCode::GROUP_ID_NOT_FOUND),
-        false => perform(broker, &group, delete).await,
-    };
-    outcome.unwrap_or_else(|error_code| OffsetDeleteResponse {
-        error_code,
-        ..Default::default()
-    })
+    let outcome = perform(broker, &group, move |coordinator, world| {
+        coordinator.delete_offsets(&request, world)
+    });
+    outcome
+        .await
+        .unwrap_or_else(|error_code| OffsetDeleteResponse {
+            error_code,
+            ..Default::default()
+        })
 }
 
 pub(crate) async fn fetch(

@@ -81,11 +81,6 @@ async fn check_idle(broker: &Broker, group: &Str) -> Result<(), ErrorCode> {
         .await?
 }
 
-pub(in super::super) async fn is_share_group(broker: &Broker, group: &Str) -> bool {
-    let checked = check_idle(broker, group).await;
-    matches!(checked, Ok(()) | Err(ErrorCode::NON_EMPTY_GROUP))
-}
-
 /// If `group` is a share group that can be deleted, it loses its cursors. That comes first, so that
 /// a deletion which fails can be repeated.
 pub(in super::super) async fn forget_all(broker: &Broker, group: &Str) -> Result<(), ErrorCode> {
