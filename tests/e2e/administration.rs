@@ -150,7 +150,7 @@ async fn a_broker_setting_that_cannot_take_effect_is_refused() {
     for other in [
         Resource(resource::BROKER, "2"),
         Resource(resource::BROKER_LOGGER, "1"),
-        Resource(resource::GROUP, "readers"),
+        Resource(resource::CLIENT_METRICS, "readers"),
     ] {
         let code = session.try_edit(other, &[set("log.roll.ms", "5")]).await;
         assert_eq!(code, ErrorCode::INVALID_REQUEST, "{other:?}");

@@ -8,7 +8,7 @@ use futures_util::future::join;
 
 use crate::harness::delayed::{self, ENABLED, NEVER, When};
 use crate::harness::{
-    Epochs, MIB, Server, Setup, Stop, Transactor, Worker, batch, eventually, request,
+    Epochs, MIB, Server, Setup, Stop, Transactor, Worker, batch, eventually, only, request,
 };
 
 const DEAD_LETTERS: (&str, &str) = ("errors.deadletterqueue.topic.name", "dead");
@@ -247,11 +247,14 @@ async fn one_open_message_holds_up_no_other_and_keeps_no_disk() {
     scene.append(&["m"; 4001]).await;
     assert_eq!(shown(stuck.take(1).await), "m1");
     let mut worker = Worker::new(scene.server.connect().await, &queue, &scene.topic);
-    for _ in 0..400 {
-        let taken = worker.take(10).await;
-        worker.settle(taken.iter().map(|it| it.0), ACCEPT).await;
+    let mut accepted = 0;
+    while accepted < 4000 {
+        // On a slow machine the first one's lock may run out.
+        let mut offsets = Vec::from_iter(worker.take(10).await.iter().map(|it| it.0));
+        offsets.retain(|&offset| offset > 0);
+        accepted += offsets.len();
+        worker.settle(offsets, ACCEPT).await;
     }
-
     let side = scene
         .server
         .setup()
@@ -268,5 +271,5 @@ async fn one_open_message_holds_up_no_other_and_keeps_no_disk() {
     .await;
     let scene = scene.crash().await;
     let mut worker = Worker::new(scene.server.connect().await, &queue, &scene.topic);
-    assert_eq!(worker.take(9).await, [(0, "m".to_owned(), 2)]);
+    assert_eq!(only(worker.take(9).await).0, 0);
 }

@@ -137,6 +137,16 @@ async fn letters_that_cannot_go_back_are_named_and_hold_up_no_other() {
         .assert(1, &["does not exist"]);
 }
 
+#[tokio::test]
+async fn a_message_that_fits_its_topic_only_compressed_goes_back() {
+    let rig = start().await;
+    rig.output("topic alter t --set max.message.bytes=10000")
+        .await;
+    let large = letter("q", "t", 0, Some(&"a".repeat(50_000)));
+    rig.feed("produce dead --jsonl", large).await.success();
+    assert_eq!(redrive(&rig, "q").await, 1);
+}
+
 /// An internal topic refuses every producer.
 #[tokio::test]
 async fn a_letter_whose_append_fails_is_not_noted_as_redriven() {

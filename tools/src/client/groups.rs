@@ -12,7 +12,7 @@ use corewood_wire::kafka::find_coordinator::FindCoordinatorRequest;
 use corewood_wire::kafka::list_groups::{ListGroupsRequest, ListedGroup};
 use corewood_wire::kafka::{ApiKey, DecodeError, ErrorCode, Request, Str, versioned};
 
-use super::{Client, QUEUE_TYPE, TopicPartition, address, only};
+use super::{Client, TopicPartition, address, only};
 use crate::Error;
 use crate::error::check;
 
@@ -169,7 +169,7 @@ impl Group {
         Self {
             state: described.group_state,
             assignor: described.protocol_data,
-            is_queue: described.protocol_type == QUEUE_TYPE,
+            is_queue: false,
             members,
         }
     }

@@ -15,7 +15,7 @@ use corewood_wire::kafka::describe_share_group_offsets::{
 use corewood_wire::kafka::share_group_describe::{
     Member, ShareGroupDescribeRequest, ShareGroupDescribeResponse,
 };
-use corewood_wire::kafka::{ApiKey, Str};
+use corewood_wire::kafka::{ApiKey, ErrorCode, Str};
 
 use super::{Client, Group, GroupMember, Offsets, TopicPartition, by_topic, only};
 use crate::Error;
@@ -34,6 +34,17 @@ pub struct Backlog {
 }
 
 impl Client {
+    /// As [`Self::group`], but it also finds a queue of that name.
+    pub async fn group_or_queue(&mut self, name: &str) -> Result<Group, Error> {
+        match self.group(name).await {
+            // A broker without queues cannot be asked for one.
+            Err(error) if error.code() == Some(ErrorCode::GROUP_ID_NOT_FOUND) => {
+                self.queue(name).await.or(Err(error))
+            }
+            found => found,
+        }
+    }
+
     /// Fails with `GROUP_ID_NOT_FOUND` if there is no such queue, even if there is such a group.
     pub async fn queue(&mut self, name: &str) -> Result<Group, Error> {
         let request = ShareGroupDescribeRequest {

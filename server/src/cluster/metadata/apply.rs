@@ -272,8 +272,15 @@ impl Metadata {
         change(&mut new, &self.nodes);
         main.inspect(|main| new.accompany(main));
         new.review(&self.nodes, topic.in_sync_min);
-        if new.leader.is_some_and(|leader| is_up(&self.nodes, leader)) {
-            new.successor.take_if(|node| !self.has_sides_on(log, *node));
+        if let Some(unready) = new.successor.filter(|&node| !self.has_sides_on(log, node)) {
+            let mut others = new
+                .in_sync
+                .iter()
+                .copied()
+                .filter(|&node| new.leader != Some(node));
+            let ready = others.find(|&node| self.has_sides_on(log, node));
+            let can_stay = new.leader.is_some_and(|leader| is_up(&self.nodes, leader));
+            new.successor = (!can_stay).then(|| ready.unwrap_or(unready));
         }
         if new != *old {
             new.version = old.version + 1;

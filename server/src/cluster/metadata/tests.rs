@@ -287,3 +287,15 @@ fn a_topic_hands_over_only_to_a_node_that_has_its_side_and_the_side_follows() {
     metadata.apply(Command::DeleteTopic(TOPIC)).unwrap();
     assert_eq!(metadata.topics().count(), 0);
 }
+
+#[test]
+fn a_leader_that_stops_picks_a_successor_that_has_the_sides() {
+    let mut metadata = Metadata::replicated();
+    metadata
+        .apply(Command::AddSide(TOPIC, Side::Cursors))
+        .unwrap();
+    metadata.start(1, 1, None);
+    metadata.join(1, 1);
+    metadata.set(2, Standing::Stopping);
+    assert_eq!(metadata.only().successor, Some(NodeId(3)));
+}

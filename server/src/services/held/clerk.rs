@@ -19,7 +19,7 @@ use crate::cluster::Side;
 use crate::partitions::PartitionError;
 use crate::runtime;
 use crate::services::machine::milliseconds;
-use crate::services::sides::{Logs, Outcome, Ward};
+use crate::services::sides::{Logs, Outcome, SideLog, Ward};
 
 const SCALES: (usize, usize) = (16 << 10, 1 << 20);
 /// A shelf takes about this many times its scale: fresh entries, and a chunk of each run.
@@ -93,6 +93,8 @@ impl Ward for Clerk {
     type Commons = Commons;
 
     async fn load(logs: Logs, commons: Rc<Commons>) -> Outcome<Self> {
+        // This lasts for as long as too few replicas are in sync, and must not keep others waiting.
+        logs.bounds().await?;
         let turn = commons.loads.acquire().await;
         let shelf = Shelf::load(logs, commons.scale()).await?;
         drop(turn);

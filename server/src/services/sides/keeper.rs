@@ -23,7 +23,7 @@ use crate::partitions::{Fetch, PartitionError, Partitions, Target, Tenure};
 use crate::runtime::{self, Inbox, Post};
 
 /// How long a request waits for the state of its partitions to be loaded.
-const LOAD_WAIT_MAX: Duration = Duration::from_secs(2);
+const LOAD_WAIT_MAX: Duration = Duration::from_secs(15);
 /// Between a failure and the next load: at first, and at most.
 const RETRY_WAITS: (Duration, Duration) = (Duration::from_millis(20), Duration::from_secs(2));
 const SETTLING_STEP: Duration = Duration::from_millis(10);
@@ -49,7 +49,7 @@ pub(in crate::services) struct Logs {
 
 impl SideLog for Logs {
     async fn bounds(&self) -> Outcome<Bounds> {
-        // The tenure ends if a follower stays silent, or else that follower ceases to count.
+        // Until enough replicas are in sync again, or the tenure ends.
         loop {
             match self.partitions.settled_bounds(self.tenure.side.log)? {
                 Some(bounds) => return Ok(bounds),
@@ -101,7 +101,8 @@ pub(in crate::services) struct Keeper<W: Ward> {
     pub post: Post<Self>,
     /// By the main log.
     postings: RefCell<HashMap<LogId, Posting<W>>>,
-    loaded: Notify,
+    /// Some state has been loaded, or its partition may have another leader.
+    changed: Notify,
 }
 
 impl<W: Ward> Keeper<W> {
@@ -116,7 +117,7 @@ impl<W: Ward> Keeper<W> {
             controller: controller.clone(),
             commons: Rc::new(commons),
             postings: RefCell::default(),
-            loaded: Notify::new(),
+            changed: Notify::new(),
             post,
         });
         let service = keeper.clone();
@@ -140,6 +141,7 @@ impl<W: Ward> Keeper<W> {
                     Posting { tenure, task, ward }
                 });
             }
+            self.changed.notify_waiters();
         }
     }
 
@@ -155,7 +157,7 @@ impl<W: Ward> Keeper<W> {
                 };
                 let ward = Rc::new(W::load(logs, self.commons.clone()).await?);
                 shown.send_replace(Some(ward.clone()));
-                self.loaded.notify_waiters();
+                self.changed.notify_waiters();
                 ward.run().await
             };
             let Err(error) = serve.await;
@@ -239,8 +241,8 @@ impl<W: Ward> Keeper<W> {
                 break (ward, shown);
             }
             self.partitions.catalog().target(log)?;
-            let loaded = timeout_at(deadline, self.loaded.notified()).await;
-            loaded.or(Err(PartitionError::Unloaded))?;
+            let changed = timeout_at(deadline, self.changed.notified()).await;
+            changed.or(Err(PartitionError::Unloaded))?;
         };
         tokio::select! {
             biased;

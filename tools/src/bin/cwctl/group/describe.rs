@@ -53,7 +53,7 @@ struct Member {
 
 pub async fn run(context: &Context, arguments: Arguments) -> Result<(), Error> {
     let (name, mut client) = (arguments.group, context.connect().await?);
-    let group = unless_queue(client.group(&name).await?, &name)?;
+    let group = unless_queue(client.group_or_queue(&name).await?, &name)?;
     // Read before the ends, so that a busy group is never seen to be ahead of the log.
     let committed = client.committed(&name).await?;
 

@@ -83,7 +83,7 @@ async fn delete(client: &mut Client, name: &str) -> Result<&'static str, Error> 
 
 /// Gives `None` if the name is free, and fails if a queue has it.
 async fn find(client: &mut Client, name: &str) -> Result<Option<Group>, Error> {
-    match client.group(name).await {
+    match client.group_or_queue(name).await {
         Err(error) if error.code() == Some(ErrorCode::GROUP_ID_NOT_FOUND) => Ok(None),
         found => unless_queue(found?, name).map(Some),
     }

@@ -56,7 +56,7 @@ pub async fn run(context: &Context, Arguments { queue, all }: Arguments) -> Resu
     let mut client = context.connect().await?;
     let found = find(&mut client, &queue).await?;
     let settings = client.queue_settings(&queue).await?;
-    let mut partitions = Vec::new();
+    let (mut partitions, mut failure) = (Vec::new(), None);
     for (partition, backlog) in client.backlogs(&queue).await? {
         match backlog {
             Ok(backlog) => partitions.push(Partition {
@@ -65,11 +65,12 @@ pub async fn run(context: &Context, Arguments { queue, all }: Arguments) -> Resu
                 start_offset: backlog.start,
                 lag: backlog.lag,
             }),
-            Err(error) => note(error),
+            Err(error) => failure.replace(error).into_iter().for_each(note),
         }
     }
     // The defaults are worth seeing before the first setting is given.
-    let has_any = all || !partitions.is_empty() || settings.iter().any(settings::is_own);
+    let has_any =
+        all || !partitions.is_empty() || failure.is_some() || settings.iter().any(settings::is_own);
     match found {
         None if !has_any => return Err(Error::NoQueue { queue }),
         None => note(format_args!("no worker has joined queue {queue} yet")),
@@ -83,7 +84,9 @@ pub async fn run(context: &Context, Arguments { queue, all }: Arguments) -> Resu
         partitions: Table(partitions),
         workers: Table(workers.map(Worker::from).collect()),
         settings: settings::table(settings, all),
-    })
+    })?;
+    // The lag leaves those partitions out, and must not pass for the whole.
+    failure.map_or(Ok(()), |error| Err(error.into()))
 }
 
 impl From<&GroupMember> for Worker {

@@ -46,6 +46,8 @@ pub(super) struct Team {
     interest: Interest,
     /// It has been loaded, and has had no assignment since. Until then it does not know its topics.
     is_restoring: bool,
+    /// There was no memory for some of its partitions, so it looks again with each heartbeat.
+    is_short: bool,
     /// The topics that the targets divide, with their ids and their numbers of partitions.
     topics: BTreeMap<Str, (TopicId, i32)>,
     /// Of the catalog, when `topics` were last held against it.
@@ -152,7 +154,8 @@ impl Team {
         }
         let was_restoring = std::mem::take(&mut self.is_restoring);
         let (have_changed, shape) = (have_changed || was_restoring, Some(step.topics.shape()));
-        if !have_changed && !is_news && std::mem::replace(&mut self.shape, shape) == shape {
+        let has_new_shape = std::mem::replace(&mut self.shape, shape) != shape;
+        if !have_changed && !is_news && !has_new_shape && !self.is_short {
             return;
         }
         let wanted = self
@@ -165,10 +168,16 @@ impl Team {
         let growth = self
             .bytes_for(&topics)
             .saturating_sub(self.bytes_for(&self.topics));
-        if !was_restoring && !step.memory.has_room(growth) {
-            tracing::warn!(
-                "a group gets no new partitions, since groups have used up their memory"
-            );
+        let was_short = std::mem::replace(
+            &mut self.is_short,
+            !was_restoring && !step.memory.has_room(growth),
+        );
+        if self.is_short {
+            if !was_short {
+                tracing::warn!(
+                    "a group gets no new partitions, as groups have used up their memory"
+                );
+            }
             topics.retain(|name, (id, count)| match self.topics.get(name) {
                 Some(old) if old.0 == *id => {
                     *count = old.1;
@@ -178,7 +187,7 @@ impl Team {
             });
         }
         if have_changed || is_news || topics != self.topics {
-            (self.topics, self.shape) = (topics, shape);
+            self.topics = topics;
             self.assign();
         }
     }

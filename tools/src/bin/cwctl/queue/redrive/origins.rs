@@ -69,6 +69,7 @@ impl<'a> Origins<'a> {
             }
             found => found?,
         };
-        Ok(Some(Producer::new(client, topic, Compression::None).await?))
+        // A message may have fitted its topic only compressed, and every client reads gzip.
+        Ok(Some(Producer::new(client, topic, Compression::Gzip).await?))
     }
 }
