@@ -261,6 +261,7 @@ INTENDED = [
         ["moved past the end"],
         {"start_offset": 9, "lag": 0},
     ),
+    Intended("An offset of -1", SHARE_OFFSETS, ["moved to -1"], {r"topics\[a\]": "absent"}),
     Intended(
         "Deleting offsets", SHARE_OFFSETS, ["forgets an unread topic"], {r"responses\[.*\]": ...}
     ),
