@@ -308,7 +308,9 @@ def offsets(peer: Peer) -> None:
 
     worker = Worker(peer, topic).join()
     worker.fetch()
-    worker.acknowledge(verdict(0, 1, ACCEPT), verdict(3, 5, ACCEPT), share_session_epoch=CLOSE)
+    # Apart, since Kafka stores the start offset that it had before each request.
+    worker.acknowledge(verdict(0, 1, ACCEPT))
+    worker.acknowledge(verdict(3, 5, ACCEPT), share_session_epoch=CLOSE)
     keep_offsets(peer, "all")
     keep_offsets(peer, "by name", {topic: [0], unread: [0]})
     # Kafka would look for an unknown partition of a known topic for half a minute.
