@@ -5,6 +5,7 @@ from pathlib import Path
 
 INTEROP = Path(__file__).resolve().parents[1]
 ROOT = INTEROP.parents[1]
-BINARIES = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug"
+_BUILT = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug"
+BINARIES = Path(os.environ.get("INTEROP_BINARIES") or _BUILT).resolve()
 CACHE = ROOT / "target" / "interop"
 KAFKA = INTEROP / "kafka"
