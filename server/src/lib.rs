@@ -4,10 +4,10 @@
 //! |---|---|
 //! | `daemon` | start-up, the listener and shutdown |
 //! | `protocols` | requests and responses: thin adapters |
-//! | `services` | consumer groups, transactions, held messages and queues |
+//! | `services` | access control, consumer groups, transactions, held messages, queues and surveys |
 //! | `partitions` | appending to and reading from any partition, from any core; replication |
-//! | `cluster` | metadata: which nodes and topics exist, and who leads |
-//! | `runtime` | mailboxes between cores, sockets and the memory budget |
+//! | `cluster` | metadata: which nodes, topics and users exist, and who leads |
+//! | `runtime` | mailboxes between cores, sockets, TLS and the memory budget |
 
 mod cluster;
 pub mod daemon;

@@ -3,7 +3,7 @@ use std::process::{self, ExitCode};
 use std::{env, panic};
 
 use corewood::daemon;
-use corewood::settings::Settings;
+use corewood::settings::{Extra, Settings};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
@@ -14,7 +14,14 @@ fn main() -> ExitCode {
         report(panic);
         process::abort();
     }));
-    let settings = match Settings::load(env::args_os(), env::vars_os()) {
+    let args = Vec::from_iter(env::args_os());
+    if let Some(extra) = Extra::asked_for(&args) {
+        let written = extra
+            .write()
+            .inspect_err(|error| eprintln!("error: cannot write it: {error}"));
+        return written.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    let settings = match Settings::load(args, env::vars_os()) {
         Ok(settings) => settings,
         Err(error) => return error.exit(),
     };

@@ -36,7 +36,7 @@ pub use error::{Damage, DiskError, Fault, LogError, OpenError, ProducerError};
 pub use layout::{PROMOTION_FILE, PROMOTION_TEXT};
 pub use ledger::{Ledger, Reading, Recorded};
 pub use log::{Appended, Ended, ProducerStatus, ReadLimit};
-pub use recovery::{Finding, Recovered, RunPlan, Shard, recover};
+pub use recovery::{Finding, Progress, Recovered, RunPlan, Shard, recover, recover_reporting};
 pub use retention::Retention;
 pub use store::{Batches, Bounds, Ends, FileRange, Isolation, Read, Store};
 pub use types::{BLOCK_BYTES, LogId, Position};

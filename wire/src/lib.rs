@@ -1,9 +1,11 @@
 //! Bytes to messages and back. Nothing here does I/O.
 
+pub mod access;
 pub mod batch;
 pub mod headers;
 mod ids;
 pub mod kafka;
+pub mod scram;
 mod varint;
 
 pub use ids::{

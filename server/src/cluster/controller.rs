@@ -15,6 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::metadata::{Command, Metadata};
 use super::peers::{Request, Response};
 use super::planning::Planner;
+use super::policy::{Policy, PolicyEdit};
 use super::{
     Amendment, Cluster, Defaults, Election, Growth, Link, NewTopic, Node, NodeId, Overrides,
     QueueReconfiguration, Reassignment, Rebalance, Reconfiguration, Rejection, Side, moves,
@@ -237,6 +238,23 @@ impl Controller {
         .await
     }
 
+    /// Makes all the edits that `plan` gives, or none. It may be asked several times.
+    pub(crate) async fn edit_policy<T: Send + 'static>(
+        &self,
+        plan: impl Fn(&Policy) -> (Vec<PolicyEdit>, T) + Send + 'static,
+    ) -> Result<T, ChangeError> {
+        self.grant(move |planner| {
+            let policy = planner.metadata.policy();
+            let ((edits, answer), version) = (plan(policy), policy.version());
+            policy.check_room_for(&edits)?;
+            Ok((
+                (!edits.is_empty()).then_some(Command::EditPolicy { version, edits }),
+                answer,
+            ))
+        })
+        .await
+    }
+
     /// Gives `topic` that side, unless it has it.
     pub(crate) async fn add_side(&self, topic: TopicId, side: Side) -> Result<(), ChangeError> {
         self.grant(move |planner| {
@@ -343,7 +361,7 @@ impl Controller {
             let (connection, sender, response) =
                 timeout(CONNECT_TIME_MAX, open).await.ok()?.ok()?;
             matches!(response, Response::Done).then_some(Link {
-                socket: connection.into_socket().ok()?,
+                socket: connection.into_socket(),
                 incarnation: sender.incarnation,
                 node,
             })

@@ -35,6 +35,7 @@ pub use driver::ClusterError;
 pub(crate) use driver::{Cluster, ErrandRunner, Link, LocalNode, Roster, Update};
 #[cfg(test)]
 pub(crate) use liveness::{Liveness, Pulse};
+pub(crate) use metadata::policy;
 pub(crate) use metadata::{
     Amendment, Incarnation, Node, NodeId, Nodes, Partition, Rejection, Scope, Side, Standing, Tip,
     Topic,
@@ -42,10 +43,11 @@ pub(crate) use metadata::{
 #[cfg(test)]
 pub(crate) use metadata::{Command, DiskId, Metadata, Registration};
 pub(crate) use moves::{Election, Reassignment, Rebalance};
+pub(crate) use peers::Trust;
 pub(crate) use planning::{
     Growth, INTERNAL_PARTITIONS, NewTopic, QueueReconfiguration, Reconfiguration,
 };
-pub(crate) use queue_settings::{Beginning, QueueOverrides, QueueSettings};
+pub(crate) use queue_settings::{Beginning, DEAD_LETTERS_SETTING, QueueOverrides, QueueSettings};
 #[cfg(test)]
 pub(crate) use steward::Steward;
 pub(crate) use topic_name::TopicName;

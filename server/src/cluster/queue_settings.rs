@@ -13,6 +13,9 @@ use super::{Explanation, Rejection, Source, TopicName};
 const DAY_MS: i64 = 24 * 60 * 60 * 1000;
 const BOOLEAN: [&str; 2] = ["false", "true"];
 
+/// It has the server write to a topic.
+pub(crate) const DEAD_LETTERS_SETTING: &str = "errors.deadletterqueue.topic.name";
+
 /// What each queue has been given, by its name.
 pub(crate) type QueueOverrides = Arc<BTreeMap<Arc<str>, Arc<Overrides>>>;
 

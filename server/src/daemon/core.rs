@@ -6,16 +6,21 @@ use std::sync::Arc;
 use std::{io, thread};
 
 use corewood_storage::{BackEndKind, DirectoryLock, Disk, Shard, Store};
-use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::spawn_local;
 
 use super::DaemonError;
 use super::limits::Limits;
+use super::listener::Place;
 use crate::cluster::Controller;
 use crate::host;
 use crate::partitions::{Partitions, ScrubPace};
 use crate::protocols::kafka::{self, Broker, Profile};
-use crate::runtime::{Addresses, Budget, CoreId, FileSenders, Inbox, MemoryPlan, Post};
+use crate::runtime::{
+    Addresses, Budget, Certificates, ClientCertificate, CoreId, Doorman, FileSenders, Inbox, Lobby,
+    MemoryPlan, Post, Seat,
+};
+use crate::services::access::{Access, User, Visitor};
 use crate::services::{self, Directory, groups, queues, transactions};
 use crate::settings::Settings;
 
@@ -32,6 +37,8 @@ pub(super) struct Common {
     pub controller: Controller,
     pub partitions: Addresses<Partitions>,
     pub services: Directory,
+    pub access: Arc<Access>,
+    pub certificates: Option<Certificates>,
     pub draining: watch::Receiver<bool>,
 }
 
@@ -41,11 +48,13 @@ pub(super) struct Inboxes {
     pub services: services::Inboxes,
 }
 
-/// A new connection. It counts against the limit until its permit is dropped.
+/// A new connection.
 pub(super) struct Arrival {
     pub socket: TcpStream,
     pub client: SocketAddr,
-    pub permit: OwnedSemaphorePermit,
+    pub place: Place,
+    /// Few places are left.
+    pub is_crowded: bool,
 }
 
 /// A running core, as the main thread sees it.
@@ -76,9 +85,14 @@ impl Core {
             }
             let (back_end, lock) = (common.back_end, common.lock.clone());
             let ran = back_end.run(&lock, async |disk| {
+                let wanted = match common.access.takes_passwords() {
+                    true => ClientCertificate::Optional,
+                    false => ClientCertificate::Required,
+                };
+                let doorman = Doorman::new(common.certificates.clone(), wanted);
                 let (broker, store) = assemble(id, common, disk, shard, inboxes).await?;
                 let _ = report_ready.send(());
-                serve(Rc::new(broker), arriving).await;
+                serve(Rc::new(broker), Rc::new(doorman), arriving).await;
                 Ok(store.close().await?)
             });
             drop(report_end.send(ran.unwrap_or_else(|error| Err(error.into()))));
@@ -130,8 +144,15 @@ async fn assemble(
             creates_topics: settings.auto_create_topics,
         },
     };
-    let services =
-        (common.services).start(id, inboxes.services, &partitions, &common.controller, rules);
+    let budget = Rc::new(Budget::new(limits.memory));
+    let services = (common.services).start(
+        id,
+        inboxes.services,
+        &partitions,
+        &common.controller,
+        budget.clone(),
+        rules,
+    );
     let writer = store.clone();
     let broker = Broker {
         partitions,
@@ -139,7 +160,8 @@ async fn assemble(
         transactions: services.transactions.clone(),
         held: services.held.clone(),
         queues: services.queues.clone(),
-        budget: Rc::new(Budget::new(limits.memory)),
+        budget,
+        access: common.access,
         file_senders: Rc::new(FileSenders::giving_way(move || writer.is_committing())),
         profile: common.profile,
         controller: common.controller,
@@ -177,15 +199,51 @@ fn relay(mut shared: watch::Receiver<bool>) -> watch::Receiver<bool> {
     own
 }
 
-async fn serve(broker: Rc<Broker>, mut arriving: mpsc::Receiver<Arrival>) {
-    while let Some(arrival) = arriving.recv().await {
-        let (broker, client) = (broker.clone(), arrival.client);
+async fn serve(broker: Rc<Broker>, doorman: Rc<Doorman>, mut arriving: mpsc::Receiver<Arrival>) {
+    let lobby = Lobby::new(broker.profile.settings.login_timeout);
+    while let Some(Arrival {
+        socket,
+        client,
+        place,
+        is_crowded,
+    }) = arriving.recv().await
+    {
+        let (broker, doorman, seat) = (broker.clone(), doorman.clone(), lobby.enter(is_crowded));
         spawn_local(async move {
-            match tokio::net::TcpStream::from_std(arrival.socket) {
-                Ok(socket) => kafka::serve(broker, socket, client).await,
-                Err(error) => tracing::warn!(%client, "cannot serve the connection: {error}"),
+            broker.partitions.meters.counts().connections += 1;
+            tokio::select! {
+                biased;
+                () = attend(&broker, &doorman, socket, client, &seat) => {}
+                () = seat.lost() => tracing::debug!(%client, "closing the connection: it has not logged in in time"),
             }
-            drop(arrival.permit);
+            broker.partitions.meters.counts().connections -= 1;
+            drop(place);
         });
+    }
+}
+
+async fn attend(
+    broker: &Rc<Broker>,
+    doorman: &Doorman,
+    socket: TcpStream,
+    client: SocketAddr,
+    seat: &Seat,
+) {
+    let opened = async { doorman.open(tokio::net::TcpStream::from_std(socket)?).await };
+    match opened.await {
+        Ok((socket, certified)) => {
+            let user = certified.map(|name| User::ByCertificate(name.into()));
+            let visitor = Visitor::new(broker.access.clone(), client.ip(), user);
+            kafka::serve(broker.clone(), socket, client, visitor, seat).await;
+        }
+        // As a load balancer's check does.
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset
+            ) => {}
+        Err(error) => {
+            tracing::warn!(%client, "closing the connection: its TLS handshake has failed: {error}")
+        }
     }
 }

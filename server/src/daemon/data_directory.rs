@@ -1,6 +1,8 @@
 //! Opening the data directory: the back end, recovery and the metadata.
 
-use corewood_storage::{BackEndKind, DirectoryLock, Finding, RunPlan, Shard, recover};
+use corewood_storage::{
+    BackEndKind, DirectoryLock, Finding, Progress, RunPlan, Shard, recover_reporting,
+};
 
 use super::DaemonError;
 use crate::cluster::Archive;
@@ -31,6 +33,7 @@ pub(super) fn open(
     back_end: BackEndKind,
     settings: &Settings,
     cores: usize,
+    report: &dyn Fn(Progress),
 ) -> Result<(Vec<Shard>, Archive), DaemonError> {
     let plan = RunPlan {
         cores: cores as u32,
@@ -43,7 +46,7 @@ pub(super) fn open(
     };
     back_end.run(lock, async |disk| {
         let archive = Archive::read(&disk, lock.path()).await?;
-        let recovered = recover(&disk, lock.path(), plan).await?;
+        let recovered = recover_reporting(&disk, lock.path(), plan, report).await?;
         for finding in &recovered.findings {
             match finding {
                 Finding::Replayed { .. } => tracing::info!("{finding}"),

@@ -1,12 +1,14 @@
 //! Why the server could not start, or could not stop cleanly.
 
 use std::io;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use corewood_storage::{DiskError, OpenError, UringRefused};
 
 use crate::cluster::ClusterError;
 use crate::host::HostError;
+use crate::runtime::TlsError;
 use crate::settings::HostPort;
 
 #[derive(Debug, thiserror::Error)]
@@ -25,6 +27,22 @@ pub enum DaemonError {
         flag: &'static str,
         cause: io::Error,
     },
+    #[error(
+        "{flag} is {address}, which other machines can reach, and anybody who does would be let in; {remedy}, or accept that with --allow-anonymous"
+    )]
+    Exposed {
+        address: HostPort,
+        flag: &'static str,
+        remedy: &'static str,
+    },
+    #[error("cannot use {path:?} as {setting}: {problem}")]
+    Secret {
+        setting: &'static str,
+        path: PathBuf,
+        problem: String,
+    },
+    #[error(transparent)]
+    Tls(#[from] TlsError),
     #[error(transparent)]
     Cluster(#[from] ClusterError),
     #[error("the limit of {0} open files is too low for this many cores; raise it with ulimit -n")]
@@ -38,7 +56,9 @@ pub enum DaemonError {
 impl DaemonError {
     pub fn exit_code(&self) -> ExitCode {
         match self {
-            Self::Host(_) => ExitCode::from(2),
+            Self::Host(_) | Self::Exposed { .. } | Self::Secret { .. } | Self::Tls(_) => {
+                ExitCode::from(2)
+            }
             _ => ExitCode::FAILURE,
         }
     }

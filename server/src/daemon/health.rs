@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
+use super::herald::Herald;
 use crate::cluster::Cluster;
 use crate::partitions::Partitions;
 use crate::runtime::Addresses;
@@ -15,7 +16,7 @@ const INTERVAL: Duration = Duration::from_millis(500);
 /// How long a core may take to answer, and its disk over one commit.
 const STALL_MAX: Duration = Duration::from_secs(10);
 
-pub(super) async fn watch(cluster: Rc<Cluster>, cores: Addresses<Partitions>) {
+pub(super) async fn watch(cluster: Rc<Cluster>, cores: Addresses<Partitions>, herald: Herald) {
     // For each core, its oldest commit and how often that has been seen.
     let mut oldest = vec![(None, 0); cores.cores().len()];
     let mut was_healthy = true;
@@ -26,8 +27,9 @@ pub(super) async fn watch(cluster: Rc<Cluster>, cores: Addresses<Partitions>) {
         let answers = match timeout(STALL_MAX, &mut answers).await {
             Ok(answers) => answers,
             Err(_) => {
-                tracing::error!("a core is stuck; other nodes take over until it goes on");
+                tracing::error!("a core is stuck; any other nodes take over until it goes on");
                 cluster.set_cores_healthy(false);
+                herald.report(false, false);
                 answers.await
             }
         };
@@ -44,8 +46,9 @@ pub(super) async fn watch(cluster: Rc<Cluster>, cores: Addresses<Partitions>) {
             is_healthy &= INTERVAL * *looks < STALL_MAX;
         }
         if std::mem::replace(&mut was_healthy, is_healthy) && !is_healthy {
-            tracing::error!("the disk has failed or is stuck; other nodes take over");
+            tracing::error!("the disk has failed or is stuck; any other nodes take over");
         }
         cluster.set_cores_healthy(is_healthy);
+        herald.report(cluster.is_healthy(), cluster.is_cut_off());
     }
 }

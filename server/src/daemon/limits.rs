@@ -5,6 +5,7 @@ use corewood_storage::StoreConfig;
 use super::DaemonError;
 use crate::host;
 use crate::partitions::ReplicationLimits;
+use crate::protocols::http;
 use crate::runtime::MemoryPlan;
 use crate::settings::Settings;
 
@@ -12,6 +13,10 @@ use crate::settings::Settings;
 const PROCESS_DESCRIPTORS: usize = 32;
 /// For a core's rings and journal, and the indexes and directories that it opens in passing.
 const CORE_DESCRIPTORS: usize = 64;
+/// The share of the budget for which one client may connect. What a connection takes beside its
+/// leases is a small part of that, and with TLS at most half.
+const CONNECTION_BYTES: u64 = 32 << 10;
+const TLS_CONNECTION_BYTES: u64 = 128 << 10;
 const PEER_CONNECTIONS_MAX: usize = 4096;
 const SEGMENT_DESCRIPTORS_MIN: usize = 16;
 const SEGMENT_DESCRIPTORS_MAX: usize = 4096;
@@ -47,8 +52,15 @@ impl Limits {
         let memory_bytes = host::memory_budget(settings.memory, cpus.len())?;
         let memory = MemoryPlan::new(memory_bytes / cpus.len() as u64);
         let descriptor_limit = host::raise_descriptor_limit();
-        let (descriptors, connections) = divide_descriptors(descriptor_limit as usize, cpus.len())
-            .ok_or(DaemonError::Descriptors(descriptor_limit))?;
+        let for_http = settings
+            .http_listen
+            .as_ref()
+            .map_or(0, |_| http::CONNECTIONS_MAX);
+        let (descriptors, connections) = divide_descriptors(
+            (descriptor_limit as usize).saturating_sub(for_http),
+            cpus.len(),
+        )
+        .ok_or(DaemonError::Descriptors(descriptor_limit))?;
         let (peer_connections, replication_bytes) = match settings.cluster_listen {
             Some(_) => (
                 PEER_CONNECTIONS_MAX.min(connections / 4),
@@ -58,6 +70,11 @@ impl Limits {
         };
         // There are as many to other nodes as from them.
         let connections = connections - 2 * peer_connections;
+        let connection_bytes = settings
+            .tls_cert
+            .as_ref()
+            .map_or(CONNECTION_BYTES, |_| TLS_CONNECTION_BYTES);
+        let connections = connections.min((memory_bytes / connection_bytes) as usize);
         let catch_up_rate = settings.catch_up_rate;
         let decompressed_bytes = memory
             .decompression_bytes()

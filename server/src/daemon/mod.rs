@@ -6,7 +6,9 @@
 mod core;
 mod data_directory;
 mod error;
+mod guard;
 mod health;
+mod herald;
 mod limits;
 mod listener;
 
@@ -21,19 +23,22 @@ use bytesize::ByteSize;
 use corewood_storage::{BackEndKind, DirectoryLock, Disk, Shard};
 pub use error::DaemonError;
 use futures_util::future::join_all;
+use guard::Guard;
+use herald::Herald;
 use limits::Limits;
-use listener::Bound;
+use listener::{Bound, Listeners, Places};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
 use self::core::{Common, Core, Inboxes};
 use crate::cluster::{Archive, Cluster, NodeId};
 use crate::partitions::{Partitions, Placement};
+use crate::protocols::http::{self, Stage};
 use crate::protocols::kafka::Profile;
-use crate::runtime::{Addresses, CoreId, Timeouts};
+use crate::runtime::{Addresses, ClientCertificate, CoreId, Doorman, Timeouts};
 use crate::services::Directory;
 use crate::settings::{HostPort, Settings};
 
@@ -45,23 +50,18 @@ const CLOSE_TIME_MAX: Duration = Duration::from_secs(60);
 /// Runs the server until SIGTERM or SIGINT.
 pub fn run(settings: &Settings) -> Result<(), DaemonError> {
     let limits = Limits::new(settings)?;
+    let (wanted, guard) = (Listeners::resolve(settings)?, Guard::load(settings)?);
     let lock = Arc::new(DirectoryLock::acquire(&settings.data_dir)?);
-    let bound = match settings.metadata_only {
-        true => None,
-        false => Some(Bound::new(&settings.listen, "listen")?),
-    };
-    let for_peers = settings.cluster_listen.as_ref();
-    let for_peers = for_peers
-        .map(|it| Bound::new(it, "cluster-listen"))
-        .transpose()?;
+    let listeners = wanted.bind()?;
     let back_end = data_directory::choose_back_end(settings.io, &lock)?;
     let daemon = Daemon {
         settings: Arc::new(settings.clone()),
         limits,
         lock: lock.clone(),
+        herald: Herald::new(),
         back_end,
     };
-    let serve = async |disk| daemon.serve(disk, bound, for_peers).await;
+    let serve = async |disk| daemon.serve(disk, guard, listeners).await;
     BackEndKind::Portable.run(&lock, serve)??;
     lock.release()?;
     tracing::info!("stopped");
@@ -73,6 +73,7 @@ struct Daemon {
     limits: Limits,
     lock: Arc<DirectoryLock>,
     back_end: BackEndKind,
+    herald: Herald,
 }
 
 impl Daemon {
@@ -93,6 +94,19 @@ impl Daemon {
         );
     }
 
+    fn serve_http(&self, bound: Bound, guard: &Guard) -> Result<(), DaemonError> {
+        let site = http::Site {
+            settings: self.settings.clone(),
+            access: guard.access.clone(),
+            memory_bytes: self.limits.memory_bytes,
+            stage: self.herald.stage.subscribe(),
+            node: self.herald.node.subscribe(),
+        };
+        // A health check has no certificate.
+        let doorman = Doorman::new(guard.certificates.clone(), ClientCertificate::Optional);
+        herald::serve_http(bound, site, doorman)
+    }
+
     fn profile(&self, cluster: &Cluster) -> Profile {
         let settings = &self.settings;
         let cluster_id = base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(cluster.id());
@@ -111,7 +125,9 @@ impl Daemon {
     /// On a thread of its own, since the back end brings its own runtime.
     fn recover(&self) -> Result<(Vec<Shard>, Archive), DaemonError> {
         let cores = self.limits.cpus.len();
-        let open = || data_directory::open(&self.lock, self.back_end, &self.settings, cores);
+        let report = |progress| self.herald.enter(Stage::Recovering(progress));
+        let open =
+            || data_directory::open(&self.lock, self.back_end, &self.settings, cores, &report);
         thread::scope(|scope| scope.spawn(open).join()).expect("a panic ends the process")
     }
 
@@ -135,27 +151,41 @@ impl Daemon {
     async fn serve(
         &self,
         disk: Disk,
-        bound: Option<Bound>,
-        for_peers: Option<Bound>,
+        guard: Guard,
+        listeners: Listeners<Bound>,
     ) -> Result<(), DaemonError> {
         // A signal that comes during recovery takes effect after it.
         let mut stop = Stop::catch()?;
         self.announce();
+        if let Some(bound) = listeners.http {
+            self.serve_http(bound, &guard)?;
+        }
+        let (bound, for_peers) = (listeners.kafka, listeners.peers);
         let (shards, archive) = self.recover()?;
+        self.herald.enter(Stage::Joining);
+        guard.reloading.map(spawn_local);
         let (root, settings) = (self.lock.path(), &self.settings);
-        let listening = HostPort {
-            port: bound.as_ref().map_or(0, |bound| bound.port),
+        let unbound = HostPort {
+            port: 0,
             ..settings.listen.clone()
         };
+        let listening = bound.as_ref().map_or(unbound, Bound::address);
         let advertised = settings.advertise.as_ref().unwrap_or(&listening);
         let logs = shards.iter().flat_map(Shard::logs);
         let logs = Vec::from_iter(logs.map(|(log, topic)| (log, topic.into())));
-        let cluster =
-            Cluster::open(disk, root, archive, &logs, settings.clone(), advertised).await?;
+        let cluster = Cluster::open(
+            disk,
+            root,
+            archive,
+            &logs,
+            settings.clone(),
+            advertised,
+            guard.trust,
+        )
+        .await?;
         let (partitions, partition_inboxes) = Addresses::new(shards.len());
         if let Some(bound) = for_peers {
             self.accept_peers(&cluster, bound.listen()?, partitions.clone());
-            spawn_local(health::watch(cluster.clone(), partitions.clone()));
         }
         // Nothing has been appended yet, so there is nothing to close.
         tokio::select! {
@@ -165,6 +195,13 @@ impl Daemon {
             () = stop.requested() => return Ok(()),
         }
         drop(logs);
+        if settings.cluster_listen.is_some() || settings.http_listen.is_some() {
+            spawn_local(health::watch(
+                cluster.clone(),
+                partitions.clone(),
+                self.herald.clone(),
+            ));
+        }
 
         let (services, service_inboxes) = Directory::new(shards.len());
         let inboxes = partition_inboxes.into_iter().zip(service_inboxes);
@@ -180,6 +217,8 @@ impl Daemon {
             limits: self.limits.clone(),
             profile: self.profile(&cluster),
             controller: cluster.handle(),
+            access: guard.access,
+            certificates: guard.certificates,
             partitions,
             services,
             draining,
@@ -191,21 +230,31 @@ impl Daemon {
         let reconciler = cluster.reconcile(placement).await?;
         cluster.run_errands_with(common.services.errand_runner());
 
-        let permits = Arc::new(Semaphore::new(self.limits.connections));
+        self.herald.node.send_replace(Some(http::Node {
+            cluster_id: common.profile.cluster_id.clone(),
+            surveys: common.services.surveys.clone(),
+        }));
+        let places = Places::new(
+            self.limits.connections,
+            settings.connections_per_address_max,
+        );
         let accept = async {
             let Some(bound) = bound else {
+                self.herald.enter(Stage::Serving);
                 tracing::info!("this node only votes, and takes no clients");
                 return std::future::pending().await;
             };
             let listener = bound.listen()?;
+            self.herald.enter(Stage::Serving);
             tracing::info!("listening on {listening}");
             tracing::info!("connect any Kafka client with bootstrap.servers={advertised}");
-            listener::accept(listener, &cores, &permits).await;
+            listener::accept(listener, &cores, &places).await;
             Ok(())
         };
         // Clients are served until others have taken over, so that they can be told where to go.
         let hand_over = async {
             stop.requested().await;
+            self.herald.enter(Stage::Stopping);
             tracing::info!("shutting down");
             cluster.hand_over().await;
         };
@@ -216,9 +265,9 @@ impl Daemon {
             reason = cluster.expelled() => Err(reason.into()),
         };
 
+        self.herald.enter(Stage::Stopping);
         drain.send_replace(true);
-        let all_closed = permits.acquire_many(self.limits.connections as u32);
-        if timeout(DRAIN_TIME_MAX, all_closed).await.is_err() {
+        if timeout(DRAIN_TIME_MAX, places.all_free()).await.is_err() {
             tracing::warn!("some clients have not taken their last responses");
         }
         let close = async {

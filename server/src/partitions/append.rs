@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use corewood_storage::{AppendRules, Appended, LogError};
@@ -28,6 +28,7 @@ pub(crate) struct Append {
     part: Option<Box<Part>>,
     /// Records have been taken out of it to be held, under the offsets that it gets.
     has_gaps: bool,
+    is_from_client: bool,
 }
 
 /// What a batch is to its transaction.
@@ -50,6 +51,7 @@ impl Append {
                 is_essential,
                 ..hosted.append_rules(target.leader_epoch, false)
             },
+            is_from_client: false,
             part: None,
             has_gaps: false,
             batch,
@@ -156,6 +158,7 @@ impl Partitions {
         }
         Ok(Append {
             rules: hosted.append_rules(target.leader_epoch, settings.flush_async),
+            is_from_client: true,
             part: None,
             has_gaps: false,
             batch,
@@ -213,6 +216,7 @@ impl Partitions {
             missing: share.len(),
             reply: Some(reply),
         }));
+        let arrived = Instant::now();
         for (index, append) in share.into_iter().enumerate() {
             let (this, tally, target) = (self.clone(), tally.clone(), append.target);
             let answer = move |outcome| {
@@ -233,10 +237,28 @@ impl Partitions {
                 continue;
             }
             let this = self.clone();
-            let done = move |outcome| this.stored(target, acks, outcome, answer);
+            let size = (
+                append.batch.header().record_count() as u32,
+                append.batch.size() as u32,
+            );
+            let size = append.is_from_client.then_some(size);
+            let done = move |outcome: Result<_, _>| {
+                if outcome.is_ok() {
+                    this.count_commit(arrived, size);
+                }
+                this.stored(target, acks, outcome, answer);
+            };
             self.store
                 .append(target.log, append.batch, append.rules, now, done);
         }
+    }
+
+    /// A client's batch comes with its records and bytes.
+    fn count_commit(&self, arrived: Instant, size: Option<(u32, u32)>) {
+        let (counts, (records, bytes)) = (&mut *self.meters.counts(), size.unwrap_or_default());
+        counts.commits.record(arrived.elapsed());
+        counts.appended_records += u64::from(records);
+        counts.appended_bytes += u64::from(bytes);
     }
 
     fn admit(&self, append: &Append, acks: Acks) -> Result<(), PartitionError> {

@@ -8,6 +8,7 @@ use corewood_storage::{LogError, LogId};
 use corewood_wire::{LeaderEpoch, TopicId};
 
 use super::PartitionError;
+use crate::cluster::policy::Policy;
 use crate::cluster::{
     NodeId, Partition, QueueOverrides, QueueSettings, Roster, Side, Topic, TopicName, TopicSettings,
 };
@@ -63,6 +64,7 @@ pub(crate) struct Catalog {
     /// Counts the topics that have been created, grown or deleted.
     pub shape: u64,
     pub queues: QueueOverrides,
+    pub policy: Arc<Policy>,
     by_name: BTreeMap<TopicName, Arc<Hosted>>,
     by_id: HashMap<TopicId, Arc<Hosted>>,
 }

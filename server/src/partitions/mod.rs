@@ -4,6 +4,7 @@ mod append;
 mod catalog;
 mod cleaner;
 mod error;
+mod extents;
 mod fetch;
 mod gates;
 mod internal;
@@ -29,6 +30,7 @@ pub(crate) use catalog::{Catalog, Hosted, Target};
 use corewood_storage::{DiskError, LogId, Store};
 use corewood_wire::batch::Validator;
 pub(crate) use error::PartitionError;
+pub(crate) use extents::Extent;
 pub(crate) use fetch::{Fetch, Patience};
 #[cfg(test)]
 pub(crate) use gates::Gates;
@@ -49,7 +51,7 @@ pub(crate) use watches::Tag;
 use watches::Watches;
 
 use crate::cluster::Controller;
-use crate::runtime::{self, Inbox, Post, RunClock};
+use crate::runtime::{self, Inbox, Meters, Post, RunClock};
 
 /// What one core's replication works within.
 #[derive(Debug, Clone, Copy)]
@@ -87,6 +89,8 @@ pub(crate) struct Partitions {
     clock: RunClock,
     /// A segment that a follower has complained of is being checked.
     is_investigating: Cell<bool>,
+    /// The layers above count here too.
+    pub meters: Meters,
 }
 
 impl Partitions {
@@ -110,6 +114,7 @@ impl Partitions {
             overseer: Overseer::default(),
             clock: RunClock::new(),
             is_investigating: Cell::default(),
+            meters: Meters::default(),
             store,
             post,
             controller,
@@ -133,6 +138,11 @@ impl Partitions {
     /// Names the oldest commit that this core's disk has not finished.
     pub(crate) fn oldest_commit(&self) -> Result<Option<u64>, DiskError> {
         self.store.oldest_commit()
+    }
+
+    /// The bytes of batches in this core's memory, and the most that there may be.
+    pub(crate) fn store_memory(&self) -> (usize, usize) {
+        self.store.memory_bytes()
     }
 
     /// The logs that this core owns now. Some may be gone by the time that they come up.

@@ -132,6 +132,7 @@ impl LocalNode for Placement {
             topics,
             deleted,
             queues,
+            policy,
         } = update;
         let mut shares = vec![Share::default(); self.loads.len()];
         deleted.iter().for_each(|&id| self.purge(id, &mut shares));
@@ -157,6 +158,7 @@ impl LocalNode for Placement {
         // Even after a failure, so that no replica keeps a role that it has lost.
         let publish = async move |core: Rc<Partitions>, share: Share| {
             core.catalog.borrow_mut().queues = queues;
+            core.catalog.borrow_mut().policy = policy;
             core.host(roster, topics, &share.dropped);
             core.store.delete_logs(&share.dropped).await
         };

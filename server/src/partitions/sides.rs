@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use corewood_storage::{Bounds, Ended, Isolation, LogId, ReadLimit};
 use corewood_wire::Offset;
-use corewood_wire::batch::{Decompressor, ValidBatch};
+use corewood_wire::batch::{BatchHeader, Decompressor, ValidBatch};
 
 use super::{Acks, Append, Fetch, PartitionError, Partitions, Target};
 use crate::cluster::Side;
@@ -28,6 +28,19 @@ pub(crate) struct Loaded {
 
     /// For a reader of committed records, the transactions that it has to skip.
     pub aborted: Vec<Ended>,
+}
+
+impl Loaded {
+    /// Whether a reader gets the records of the batch that has `header`.
+    pub(crate) fn shows(&self, header: &BatchHeader) -> bool {
+        let mut own = self
+            .aborted
+            .iter()
+            .filter(|it| it.producer.id == header.producer_id());
+        let is_aborted = header.is_transactional()
+            && own.any(|it| (it.first..it.marker).contains(&header.base_offset()));
+        !header.is_control() && !is_aborted
+    }
 }
 
 impl Partitions {

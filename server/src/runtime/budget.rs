@@ -77,7 +77,16 @@ impl MemoryPlan {
 
     /// The pools of small, medium and large requests.
     fn request_pools(self) -> [usize; 3] {
-        [2 * self.part, 2 * self.part, self.request_bytes_max()]
+        [
+            2 * self.part - self.ahead_bytes(),
+            2 * self.part,
+            self.request_bytes_max(),
+        ]
+    }
+
+    /// For what has been read of requests that have no lease yet.
+    fn ahead_bytes(self) -> usize {
+        self.part / 2
     }
 
     pub(crate) fn request_bytes_max(self) -> usize {
@@ -96,14 +105,24 @@ impl MemoryPlan {
 #[derive(Debug)]
 pub(crate) struct Budget {
     requests: [Rc<Pool>; 3],
+    ahead: Rc<Pool>,
     responses: Rc<Pool>,
     sessions: Rc<Pool>,
+}
+
+/// How much of one part of the budget is taken.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Usage {
+    pub part: &'static str,
+    pub used_bytes: usize,
+    pub limit_bytes: usize,
 }
 
 impl Budget {
     pub(crate) fn new(plan: MemoryPlan) -> Self {
         Self {
             requests: plan.request_pools().map(Pool::new),
+            ahead: Pool::new(plan.ahead_bytes()),
             responses: Pool::new(plan.response_bytes()),
             sessions: Pool::new(plan.sessions_bytes()),
         }
@@ -114,6 +133,8 @@ impl Budget {
         let requests = Pool::new(bytes / 2);
         Self {
             requests: [(); 3].map(|()| requests.clone()),
+            // There are few links.
+            ahead: Pool::new(usize::MAX),
             responses: Pool::new(bytes / 2),
             sessions: Pool::new(0),
         }
@@ -124,6 +145,31 @@ impl Budget {
         let class = usize::from(bytes > SMALL_BYTES_MAX) + usize::from(bytes > MEDIUM_BYTES_MAX);
         let pool = &self.requests[class];
         pool.acquire(bytes.min(pool.capacity))
+    }
+
+    pub(super) fn has_room_ahead(&self, bytes: usize) -> bool {
+        self.ahead.fits(bytes)
+    }
+
+    pub(super) fn charge_ahead(&self, bytes: usize) -> Lease {
+        self.ahead.charge(bytes)
+    }
+
+    pub(crate) fn usage(&self) -> [Usage; 6] {
+        let [small, medium, large] = &self.requests;
+        let pools = [
+            ("small_requests", small),
+            ("medium_requests", medium),
+            ("large_requests", large),
+            ("read_ahead", &self.ahead),
+            ("responses", &self.responses),
+            ("sessions", &self.sessions),
+        ];
+        pools.map(|(part, pool)| Usage {
+            part,
+            used_bytes: pool.used.get(),
+            limit_bytes: pool.capacity,
+        })
     }
 
     /// Waits until responses are within their budget. A response's size is known only once it has

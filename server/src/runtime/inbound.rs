@@ -10,9 +10,9 @@ use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
+use super::socket::ReadHalf;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, ReadBuf};
-use tokio::net::tcp::OwnedReadHalf;
 use tokio::sync::oneshot;
 
 use super::pace::{BRISK_TIME, Pace};
@@ -20,7 +20,8 @@ use super::{Budget, Hangup, Lease, Timeouts};
 
 const PREFIX_BYTES: usize = 4;
 /// One read may bring several small frames. It goes through the stack, so that a connection holds
-/// only as much memory as it has unprocessed bytes.
+/// only as much memory as it has unprocessed bytes. Without room for those, it reads no further
+/// than the next frame's head.
 const READ_AHEAD_BYTES: usize = 16 << 10;
 
 /// What a protocol says about its frames.
@@ -34,12 +35,13 @@ pub(crate) struct Framing {
 }
 
 pub(crate) struct Inbound {
-    socket: OwnedReadHalf,
+    socket: ReadHalf,
     budget: Rc<Budget>,
     framing: Framing,
     timeouts: Timeouts,
     /// Read, and not yet part of a frame.
     ahead: BytesMut,
+    ahead_lease: Option<Lease>,
     stage: Stage,
     pace: Pace,
 }
@@ -52,7 +54,7 @@ enum Stage {
 
 impl Inbound {
     pub(crate) fn new(
-        socket: OwnedReadHalf,
+        socket: ReadHalf,
         budget: Rc<Budget>,
         framing: Framing,
         timeouts: Timeouts,
@@ -62,10 +64,16 @@ impl Inbound {
             budget,
             framing,
             timeouts,
+            ahead_lease: None,
             ahead: BytesMut::new(),
             stage: Stage::Prefix,
             pace: Pace::default(),
         }
+    }
+
+    /// For the frames after the one that was last given.
+    pub(crate) fn reframe(&mut self, framing: Framing) {
+        self.framing = framing;
     }
 
     /// The next frame, without its prefix. Cancelling this loses nothing.
@@ -84,7 +92,8 @@ impl Inbound {
                     let has_had_time = since.elapsed() >= BRISK_TIME;
                     let is_incomplete = self.ahead.len() < PREFIX_BYTES + size;
                     // Or each of a line of silent clients would keep the rest waiting for a while.
-                    if has_had_time && is_incomplete && lease.is_wanted() && self.is_silent() {
+                    if has_had_time && is_incomplete && lease.is_wanted() && self.socket.is_silent()
+                    {
                         return Err(Hangup::Slow);
                     }
                     self.begin_body(size, lease);
@@ -110,10 +119,6 @@ impl Inbound {
         }
     }
 
-    fn is_silent(&self) -> bool {
-        rustix::io::ioctl_fionread(self.socket.as_ref()) == Ok(0)
-    }
-
     /// The size and cost of the next frame, if enough of it has been read to tell.
     fn announced(&self) -> Result<Option<(usize, usize)>, Hangup> {
         let Some((prefix, body)) = self.ahead.split_first_chunk() else {
@@ -137,7 +142,7 @@ impl Inbound {
             frame
         };
         if self.ahead.is_empty() {
-            self.ahead = BytesMut::new();
+            (self.ahead, self.ahead_lease) = (BytesMut::new(), None);
         }
         self.pace = Pace::default();
         self.stage = Stage::Body(size, frame, lease);
@@ -158,9 +163,17 @@ impl Inbound {
 
     fn poll_read_ahead(&mut self, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
         let mut stack = [MaybeUninit::uninit(); READ_AHEAD_BYTES];
-        let mut buffer = ReadBuf::uninit(&mut stack);
+        let wanted = match self.budget.has_room_ahead(READ_AHEAD_BYTES) {
+            true => READ_AHEAD_BYTES,
+            false => PREFIX_BYTES + self.framing.head_bytes - self.ahead.len(),
+        };
+        let mut buffer = ReadBuf::uninit(&mut stack[..wanted]);
         ready!(Pin::new(&mut self.socket).poll_read(context, &mut buffer))?;
-        self.ahead.extend_from_slice(buffer.filled());
+        // A new buffer, or a few bytes could keep one that has grown with each read.
+        let mut ahead = BytesMut::with_capacity(self.ahead.len() + buffer.filled().len());
+        ahead.put(Buf::chain(&self.ahead[..], buffer.filled()));
+        self.ahead_lease = Some(self.budget.charge_ahead(ahead.len()));
+        self.ahead = ahead;
         Poll::Ready(Ok(buffer.filled().len()))
     }
 
@@ -176,7 +189,7 @@ impl Inbound {
 
     /// Returns if the client goes away without sending anything more.
     pub(crate) async fn closed(&mut self) {
-        if let Ok(1..) = self.socket.peek(&mut [0]).await {
+        if self.socket.has_more().await {
             std::future::pending().await
         }
     }

@@ -1,87 +1,74 @@
-//! Writing to a socket without copying: memory by vectored write, files by `sendfile`.
+//! Writing to a socket without copying: memory by vectored write, files by `sendfile`. Under TLS,
+//! files pass through memory a little at a time.
 
-use std::collections::VecDeque;
-use std::io::{self, IoSlice};
+use std::io;
 use std::mem;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::{Buf, Bytes};
-use corewood_storage::{Batches, FileRange};
-use tokio::io::Interest;
+use bytes::Bytes;
+use corewood_storage::Batches;
 use tokio::net::tcp::OwnedWriteHalf;
 
 use super::pace::Pace;
-use super::{Budget, FileSenders, Hangup, Lease};
+use super::pieces::{Piece, Pieces};
+use super::socket::{Encrypter, WriteHalf};
+use super::{Budget, FileSenders, Hangup, Lease, Turn};
 
-/// The kernel's limit for one vectored write.
-const SLICES_MAX: usize = 1024;
-/// A client that reads as fast as the disk would otherwise keep its turn for a whole response.
-const TURN_BYTES_MAX: usize = 4 << 20;
 /// How long a response may keep the store's buffers from being reused.
 const SHARE_TIME_MAX: Duration = Duration::from_millis(250);
 /// How long it may do so if there is no room for a copy.
 const UNCOPIED_TIME_MAX: Duration = Duration::from_secs(3);
+/// How much of a file is read at once, to be encrypted.
+const LOAD_BYTES_MAX: usize = 256 << 10;
 
-enum Piece {
-    Own(Bytes),
-    /// A slice of the store's memory.
-    Shared(Bytes),
-    File(FileRange),
-}
-
-impl Piece {
-    fn memory(&self) -> Option<&Bytes> {
-        match self {
-            Self::Own(bytes) | Self::Shared(bytes) => Some(bytes),
-            Self::File(_) => None,
-        }
-    }
-}
-
-/// A socket and what is to be sent on it. It moves to a helper thread to send files.
-struct Transfer {
-    socket: OwnedWriteHalf,
-    pieces: VecDeque<Piece>,
+enum Writer {
+    /// A helper thread shares it while it sends files.
+    Plain(Arc<OwnedWriteHalf>),
+    Tls(Encrypter),
 }
 
 pub(crate) struct Outbound {
-    /// `None` only while it is on a helper thread.
-    transfer: Option<Transfer>,
+    writer: Writer,
+    pieces: Pieces,
     budget: Rc<Budget>,
     file_senders: Rc<FileSenders>,
     stall_timeout: Duration,
     own_bytes: usize,
     shared_bytes: usize,
-    has_files: bool,
+    file_bytes: usize,
 }
 
 impl Outbound {
     pub(crate) fn new(
-        socket: OwnedWriteHalf,
+        socket: WriteHalf,
         budget: Rc<Budget>,
         file_senders: Rc<FileSenders>,
         stall_timeout: Duration,
     ) -> Self {
-        let pieces = VecDeque::new();
         Self {
-            transfer: Some(Transfer { socket, pieces }),
+            writer: match socket {
+                WriteHalf::Plain(tcp) => Writer::Plain(tcp.into()),
+                WriteHalf::Tls(encrypter) => Writer::Tls(encrypter),
+            },
+            pieces: Pieces::default(),
             budget,
             file_senders,
             stall_timeout,
             own_bytes: 0,
             shared_bytes: 0,
-            has_files: false,
+            file_bytes: 0,
         }
     }
 
-    fn transfer(&mut self) -> &mut Transfer {
-        self.transfer.as_mut().expect("a flush is never cancelled")
+    pub(crate) fn is_encrypted(&self) -> bool {
+        matches!(self.writer, Writer::Tls(_))
     }
 
     pub(crate) fn push(&mut self, bytes: Bytes) {
         self.own_bytes += bytes.len() + size_of::<Piece>();
-        self.transfer().pieces.push_back(Piece::Own(bytes));
+        self.pieces.0.push_back(Piece::Own(bytes));
     }
 
     pub(crate) fn push_batches(&mut self, batches: Batches) {
@@ -89,28 +76,29 @@ impl Outbound {
             Batches::Memory(batches) => {
                 self.shared_bytes += batches.iter().map(Bytes::len).sum::<usize>();
                 self.own_bytes += batches.len() * size_of::<Piece>();
-                let pieces = batches.into_iter().map(Piece::Shared);
-                self.transfer().pieces.extend(pieces);
+                self.pieces.0.extend(batches.into_iter().map(Piece::Shared));
             }
             Batches::File(range) => {
-                self.has_files = true;
-                self.transfer().pieces.push_back(Piece::File(range));
+                self.file_bytes += range.bytes;
+                self.pieces.0.push_back(Piece::File(range));
             }
         }
     }
 
-    /// Sends all that has been pushed. It must not be cancelled.
+    /// Sends all that has been pushed. If it is cancelled, the connection has to end.
     ///
     /// `memory_wanted` says whether others are waiting for memory that the connection holds
     /// elsewhere, and cannot give up until this is done.
     pub(crate) async fn flush(&mut self, memory_wanted: impl Fn() -> bool) -> Result<(), Hangup> {
-        let mut lease = self.budget.charge_response(mem::take(&mut self.own_bytes));
+        let mut lease = self
+            .budget
+            .charge_response(mem::take(&mut self.own_bytes) + self.load_bytes());
         let (mut pace, mut blocked_since) = (Pace::default(), None);
         loop {
             pace.moved(self.send().await?);
-            if self.transfer().pieces.is_empty() {
-                self.transfer().pieces.shrink_to(16);
-                (self.shared_bytes, self.has_files) = (0, false);
+            if self.is_done() {
+                self.pieces.0.shrink_to(16);
+                (self.shared_bytes, self.file_bytes) = (0, 0);
                 return Ok(());
             }
             let blocked_since = *blocked_since.get_or_insert_with(Instant::now);
@@ -122,21 +110,55 @@ impl Outbound {
             }
             let wanted = overstays || lease.is_wanted() || memory_wanted();
             pace.judge(self.stall_timeout, wanted)?;
-            pace.wait(self.transfer().socket.writable()).await;
+            pace.wait(self.room()).await.transpose()?;
+        }
+    }
+
+    fn load_bytes(&self) -> usize {
+        usize::from(self.is_encrypted()) * self.file_bytes.min(LOAD_BYTES_MAX)
+    }
+
+    fn is_done(&self) -> bool {
+        match &self.writer {
+            Writer::Plain(_) => self.pieces.0.is_empty(),
+            Writer::Tls(encrypter) => self.pieces.0.is_empty() && encrypter.is_drained(),
+        }
+    }
+
+    async fn room(&self) -> io::Result<()> {
+        match &self.writer {
+            Writer::Plain(tcp) => tcp.writable().await,
+            Writer::Tls(encrypter) => encrypter.drain().await,
         }
     }
 
     /// Sends until all is sent, the socket is full or the turn is over.
     async fn send(&mut self) -> io::Result<usize> {
-        if !self.has_files {
-            return self.transfer().send();
+        let (pieces, helpers) = (&mut self.pieces, &self.file_senders);
+        match &self.writer {
+            Writer::Plain(tcp) if self.file_bytes == 0 => pieces.send((**tcp).as_ref()),
+            Writer::Plain(tcp) => {
+                let tcp = tcp.clone();
+                on_helper(helpers, pieces, move |it| it.send((*tcp).as_ref())).await
+            }
+            Writer::Tls(encrypter) => {
+                let (mut total, mut turn) = (0, Turn::begin());
+                while let Some(first) = pieces.0.front() {
+                    if let Piece::File(_) = first {
+                        let bytes = self.file_bytes.min(LOAD_BYTES_MAX);
+                        on_helper(helpers, pieces, move |it| it.load(bytes)).await?;
+                    }
+                    let taken = encrypter.try_write(&pieces.slices())?;
+                    pieces.advance(taken);
+                    total += taken;
+                    if taken == 0 {
+                        break;
+                    }
+                    turn.yield_if_over().await;
+                }
+                Ok(total)
+            }
         }
-        let _turn = self.file_senders.turn().await;
-        let mut transfer = self.transfer.take().expect("a flush is never cancelled");
-        let sending = tokio::task::spawn_blocking(|| (transfer.send(), transfer));
-        let (outcome, transfer) = sending.await?;
-        self.transfer = Some(transfer);
-        outcome
     }
 
     /// Makes a slow client's response a copy of its own, if the budget has room for one.
@@ -144,70 +166,20 @@ impl Outbound {
         if !lease.try_grow(self.shared_bytes) {
             return false;
         }
-        for piece in &mut self.transfer().pieces {
-            if let Piece::Shared(bytes) = piece {
-                *piece = Piece::Own(Bytes::copy_from_slice(bytes));
-            }
-        }
+        self.pieces.stop_sharing();
         self.shared_bytes = 0;
         true
     }
 }
 
-impl Transfer {
-    fn send(&mut self) -> io::Result<usize> {
-        let mut total = 0;
-        while let Some(first) = self.pieces.front() {
-            let sent = match first {
-                Piece::File(_) if total >= TURN_BYTES_MAX => break,
-                Piece::File(range) => self.send_file(range),
-                _ => {
-                    let memory = self.pieces.iter().map_while(Piece::memory).take(SLICES_MAX);
-                    let slices: Vec<_> = memory.map(|bytes| IoSlice::new(bytes)).collect();
-                    self.socket.try_write_vectored(&slices)
-                }
-            };
-            match sent {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
-                Err(error) => return Err(error),
-                Ok(sent) => {
-                    total += sent;
-                    self.advance(sent);
-                }
-            }
-        }
-        Ok(total)
-    }
-
-    fn send_file(&self, range: &FileRange) -> io::Result<usize> {
-        let (socket, file) = (self.socket.as_ref(), range.file.descriptor());
-        let send = || {
-            let position = Some(&mut { range.position.0 });
-            Ok(rustix::fs::sendfile(socket, file, position, range.bytes)?)
-        };
-        let sent = socket.try_io(Interest::WRITABLE, send)?;
-        if sent == 0 {
-            let (path, position) = (range.file.path(), range.position);
-            tracing::error!("{path:?} has been shortened to position {position} or less");
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        Ok(sent)
-    }
-
-    fn advance(&mut self, mut sent: usize) {
-        while let Some(piece) = self.pieces.front_mut() {
-            match piece {
-                Piece::Own(bytes) | Piece::Shared(bytes) if sent < bytes.len() => {
-                    return bytes.advance(sent);
-                }
-                Piece::File(range) if sent < range.bytes => {
-                    (range.position, range.bytes) = (range.position + sent, range.bytes - sent);
-                    return;
-                }
-                Piece::Own(bytes) | Piece::Shared(bytes) => sent -= bytes.len(),
-                Piece::File(range) => sent -= range.bytes,
-            }
-            self.pieces.pop_front();
-        }
-    }
+async fn on_helper(
+    helpers: &FileSenders,
+    pieces: &mut Pieces,
+    work: impl FnOnce(&mut Pieces) -> io::Result<usize> + Send + 'static,
+) -> io::Result<usize> {
+    let _turn = helpers.turn().await;
+    let mut lent = mem::take(pieces);
+    let (outcome, lent) = tokio::task::spawn_blocking(|| (work(&mut lent), lent)).await?;
+    *pieces = lent;
+    outcome
 }

@@ -27,6 +27,9 @@ pub(super) enum Kind {
     Mark,
     DeadLetters,
     Cursors,
+    Extents,
+    Backlogs,
+    Browse,
 }
 
 /// One core's way to the other nodes.
@@ -74,6 +77,11 @@ impl Services {
         let (transactions, queues) = (&self.transactions, &self.queues);
         let (kind, errand) = postcard::take_from_bytes(errand).ok()?;
         match kind {
+            Kind::Extents => {
+                answer(errand, async |logs| self.survey.extents_here(logs).await).await
+            }
+            Kind::Backlogs => answer(errand, async |()| self.survey.backlogs_here().await).await,
+            Kind::Browse => answer(errand, async |it| self.survey.browse_here(it).await).await,
             Kind::Enrol => {
                 answer(errand, async |it| {
                     transactions.enrol_here(it).await.map_err(|code| code.0)

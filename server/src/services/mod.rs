@@ -4,6 +4,7 @@
 //! a [`Machine`](machine::Machine), which does no I/O, and a [`Host`](host::Host) on each core
 //! drives one. Held messages and queues belong to a partition, and are kept in its [`sides`].
 
+pub(crate) mod access;
 mod errands;
 pub(crate) mod groups;
 pub(crate) mod held;
@@ -13,6 +14,7 @@ mod machine;
 mod pattern;
 pub(crate) mod queues;
 mod sides;
+pub(crate) mod survey;
 pub(crate) mod transactions;
 
 use std::cell::Cell;
@@ -26,12 +28,13 @@ use host::Host;
 pub(crate) use machine::{Pending, World};
 pub(crate) use pattern::Pattern;
 use queues::Queues;
+use survey::Survey;
 use tokio::task::spawn_local;
 use transactions::Transactions;
 
 use crate::cluster::{Controller, ErrandRunner};
 use crate::partitions::Partitions;
-use crate::runtime::{Addresses, CoreId, Inbox, Post};
+use crate::runtime::{Addresses, Budget, CoreId, Inbox, Post};
 
 /// One core's instances.
 pub(crate) struct Services {
@@ -39,6 +42,7 @@ pub(crate) struct Services {
     pub transactions: Rc<Transactions>,
     pub held: Held,
     pub queues: Queues,
+    survey: Rc<Survey>,
 }
 
 /// Where the services of all cores are.
@@ -49,6 +53,7 @@ pub(crate) struct Directory {
     held: Addresses<held::Mailbox>,
     queues: Addresses<queues::Mailbox>,
     errands: Addresses<Services>,
+    pub surveys: Addresses<Survey>,
 }
 
 /// One core's ends of a [`Directory`].
@@ -58,6 +63,7 @@ pub(crate) struct Inboxes {
     held: Inbox<held::Mailbox>,
     queues: Inbox<queues::Mailbox>,
     errands: Inbox<Services>,
+    surveys: Inbox<Survey>,
 }
 
 impl Directory {
@@ -67,12 +73,14 @@ impl Directory {
         let (held, mut for_held) = Addresses::new(cores);
         let (queues, mut for_queues) = Addresses::new(cores);
         let (errands, mut for_errands) = Addresses::new(cores);
+        let (surveys, mut for_surveys) = Addresses::new(cores);
         let inboxes = (0..cores).map(|_| Inboxes {
             groups: for_groups.remove(0),
             transactions: for_transactions.remove(0),
             held: for_held.remove(0),
             queues: for_queues.remove(0),
             errands: for_errands.remove(0),
+            surveys: for_surveys.remove(0),
         });
         (
             Self {
@@ -81,6 +89,7 @@ impl Directory {
                 held,
                 queues,
                 errands,
+                surveys,
             },
             inboxes.collect(),
         )
@@ -103,6 +112,7 @@ impl Directory {
         inboxes: Inboxes,
         partitions: &Rc<Partitions>,
         controller: &Controller,
+        budget: Rc<Budget>,
         rules: Rules,
     ) -> Rc<Services> {
         let couriers = Rc::new(Couriers::new(
@@ -116,8 +126,26 @@ impl Directory {
         let mail = (Post::new(here, self.held), inboxes.held);
         let held = Held::start(rules.held_bytes, mail, partitions, controller);
         let mail = (Post::new(here, self.queues), inboxes.queues);
-        let queues = Queues::start(&rules.queues, mail, partitions, controller, couriers);
+        let queues = Queues::start(
+            &rules.queues,
+            mail,
+            partitions,
+            controller,
+            couriers.clone(),
+        );
+        let survey = Rc::new(Survey {
+            partitions: partitions.clone(),
+            controller: controller.clone(),
+            groups: groups.clone(),
+            held: held.clone(),
+            queues: queues.clone(),
+            cores: self.surveys,
+            couriers,
+            budget,
+        });
+        spawn_local(inboxes.surveys.serve(survey.clone()));
         let services = Rc::new(Services {
+            survey,
             groups,
             transactions,
             held,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytesize::{GIB, KIB, MIB, PIB};
 use clap::{Arg, ArgAction, Args, Command, FromArgMatches, value_parser};
+use corewood_wire::access::ScramHash;
 use tracing::level_filters::LevelFilter;
 
 use super::{HostPort, Peer, address, form};
@@ -18,6 +19,8 @@ pub(super) const LIST: &str = "LIST";
 // Clap reads a field spelled `Vec` as a flag that repeats, but this list is a single value.
 type CpuList = Vec<usize>;
 type PeerList = Vec<Peer>;
+type WayList = Vec<Way>;
+type NameList = Vec<String>;
 // Likewise it reads `Option` as a flag that may be left out, but this has a word for `None`.
 type Limit<T> = Option<T>;
 
@@ -38,6 +41,45 @@ pub struct Settings {
     #[arg(long, value_name = "HOST:PORT", value_parser = address::advertise)]
     pub advertise: Option<HostPort>,
 
+    /// Address on which to serve metrics, health checks and the status page. Without it there are none.
+    #[arg(long, value_name = "HOST:PORT", value_parser = address::listen)]
+    pub http_listen: Option<HostPort>,
+
+    /// Whether the metrics have series for each partition: true or false.
+    #[arg(long, value_name = "BOOL", default_value = "false", value_parser = form::switch)]
+    #[arg(action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub metrics_per_partition: bool,
+
+    /// How clients log in: any of plain, scram-sha-256, scram-sha-512, password for those three, and
+    /// certificate. Unless it is none, every client has to, and may do only what an ACL allows.
+    #[arg(long, value_name = LIST, default_value = "none", value_parser = form::ways)]
+    pub auth: WayList,
+
+    /// File with the password of the user admin, who may do everything.
+    #[arg(long, value_name = "FILE", value_parser = form::path)]
+    pub admin_password_file: Option<PathBuf>,
+
+    /// Further users who may do everything.
+    #[arg(long, value_name = LIST, value_parser = form::user_names)]
+    pub super_users: Option<NameList>,
+
+    /// Whether an address beyond loopback may be served with no authentication: true or false.
+    #[arg(long, value_name = "BOOL", default_value = "false", value_parser = form::switch)]
+    #[arg(action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub allow_anonymous: bool,
+
+    /// PEM file with the server's certificate chain. With it, clients and HTTP have to use TLS.
+    #[arg(long, value_name = "FILE", value_parser = form::path)]
+    pub tls_cert: Option<PathBuf>,
+
+    /// PEM file with the key of that certificate.
+    #[arg(long, value_name = "FILE", value_parser = form::path)]
+    pub tls_key: Option<PathBuf>,
+
+    /// PEM file with the authorities that sign the certificates of users.
+    #[arg(long, value_name = "FILE", value_parser = form::path)]
+    pub tls_client_ca: Option<PathBuf>,
+
     /// This node's number in its cluster.
     #[arg(long, value_name = "ID", default_value = "1", value_parser = form::node_id)]
     pub node_id: i32,
@@ -49,6 +91,15 @@ pub struct Settings {
     /// The nodes to form a cluster with or to join, such as 1@10.0.0.1:9093,2@10.0.0.2:9093.
     #[arg(long, value_name = LIST, value_parser = address::peers)]
     pub peers: Option<PeerList>,
+
+    /// File with the secret by which the nodes of a cluster know each other.
+    #[arg(long, value_name = "FILE", value_parser = form::path)]
+    pub cluster_secret_file: Option<PathBuf>,
+
+    /// Whether this node's connections to and from the others are encrypted: true or false.
+    #[arg(long, value_name = "BOOL", default_value = "false", value_parser = form::switch)]
+    #[arg(action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub cluster_encrypt: bool,
 
     /// Rack or zone of this node. A partition's replicas are spread over as many as possible.
     #[arg(long, value_name = "NAME", value_parser = form::rack)]
@@ -195,6 +246,15 @@ pub struct Settings {
     #[arg(value_parser = form::count::<usize>)]
     pub connections_max: usize,
 
+    /// Most open client connections from one IP address, or unlimited.
+    #[arg(long, value_name = "COUNT", default_value = "unlimited")]
+    #[arg(value_parser = form::or_unlimited(form::count::<usize>))]
+    pub connections_per_address_max: Limit<usize>,
+
+    /// Time that a new connection has for its TLS handshake and for logging in.
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = form::duration)]
+    pub login_timeout: Duration,
+
     /// Time after which a connection with no request is closed.
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = form::duration)]
     pub idle_timeout: Duration,
@@ -223,6 +283,20 @@ impl Settings {
     pub(crate) fn cluster_address(&self) -> Option<&HostPort> {
         let own = self.peers().iter().find(|peer| peer.id == self.node_id);
         (own.map(|peer| &peer.address)).or(self.cluster_listen.as_ref())
+    }
+}
+
+/// A way to log in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Way {
+    Plain,
+    Scram(ScramHash),
+    Certificate,
+}
+
+impl Way {
+    pub(crate) fn takes_password(self) -> bool {
+        self != Self::Certificate
     }
 }
 

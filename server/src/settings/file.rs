@@ -24,7 +24,8 @@ pub(super) fn read(command: &Command, config: &Given) -> Result<Vec<Given>, Sett
 }
 
 fn parse(command: &Command, path: &Path, document: &str) -> Result<Vec<Given>, SettingsError> {
-    let table = DeTable::parse(document).map_err(|error| syntax_error(path, document, &error))?;
+    let table =
+        DeTable::parse(document).map_err(|error| syntax_error(command, path, document, &error))?;
     let keys = || names(command).filter(|name| *name != CONFIG);
 
     let mut lines = HashMap::new();
@@ -92,9 +93,20 @@ fn value_text(value: &DeValue<'_>, takes_list: bool) -> Result<String, &'static 
 }
 
 /// Toml's own rendering is not used because it echoes the line unescaped.
-fn syntax_error(path: &Path, document: &str, error: &toml::de::Error) -> SettingsError {
+fn syntax_error(
+    command: &Command,
+    path: &Path,
+    document: &str,
+    error: &toml::de::Error,
+) -> SettingsError {
     let line = line_at(document, error.span().map_or(0, |span| span.start));
     let text = document.lines().nth(line - 1).unwrap_or_default();
+    // No setting holds a secret, but somebody may think that one does, or name the wrong file.
+    let name = text.split_once('=').map(|it| it.0.trim().replace('_', "-"));
+    let is_setting = name.is_some_and(|name| {
+        names(command).any(|it| it == name && !it.ends_with("-file") && !it.ends_with("-key"))
+    });
+    let text = if is_setting { text } else { "(not shown)" };
     SettingsError::Syntax {
         path: path.to_owned(),
         line,

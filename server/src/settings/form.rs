@@ -8,7 +8,8 @@ use std::time::Duration;
 use bytesize::{ByteSize, GIB, KIB, MIB, PIB};
 use tracing::level_filters::LevelFilter;
 
-use super::{IoChoice, Replicas};
+use super::{IoChoice, Replicas, Way};
+use corewood_wire::access::{ScramHash, USER_PREFIX};
 
 const CORES_MAX: usize = 1024;
 const RACK_BYTES_MAX: usize = 255;
@@ -152,6 +153,39 @@ pub(super) fn switch(text: &str) -> Result<bool, &'static str> {
         "false" | "no" | "off" | "0" => Ok(false),
         _ => Err("expected true or false"),
     }
+}
+
+pub(super) fn ways(text: &str) -> Result<Vec<Way>, &'static str> {
+    const FORM: &str =
+        "expected none, or any of password, plain, scram-sha-256, scram-sha-512 and certificate";
+    let [sha_256, sha_512] = [ScramHash::Sha256, ScramHash::Sha512].map(Way::Scram);
+    let mut ways = std::collections::BTreeSet::new();
+    for word in text
+        .split(',')
+        .filter(|_| !text.eq_ignore_ascii_case("none"))
+    {
+        ways.extend(match word.trim().to_ascii_lowercase().as_str() {
+            "password" => vec![Way::Plain, sha_256, sha_512],
+            "plain" => vec![Way::Plain],
+            "scram-sha-256" => vec![sha_256],
+            "scram-sha-512" => vec![sha_512],
+            "certificate" => vec![Way::Certificate],
+            _ => return Err(FORM),
+        });
+    }
+    Ok(ways.into_iter().collect())
+}
+
+pub(super) fn user_names(text: &str) -> Result<Vec<String>, &'static str> {
+    let name = |word: &str| match word.trim().trim_start_matches(USER_PREFIX) {
+        name if name.is_empty() || name == "*" || name.contains(';') || name.starts_with("CN=") => {
+            Err(
+                "expected names with commas between them, such as alice,bob; that of a certificate is the value of its CN",
+            )
+        }
+        name => Ok(name.to_owned()),
+    };
+    text.split(',').map(name).collect()
 }
 
 pub(super) fn io_choice(text: &str) -> Result<IoChoice, &'static str> {

@@ -10,6 +10,7 @@ use clap::{Command, FromArgMatches};
 use super::declaration::{self, CONFIG};
 use super::form::exact_size;
 use super::given::Given;
+use super::security::check_security;
 use super::{Settings, SettingsError, file, flags, variables};
 
 /// The winning value of each setting that the operator gave, by name.
@@ -41,6 +42,7 @@ impl Settings {
         let matches = parser.try_get_matches_from(chosen.values().map(|given| given.to_flag()))?;
         let settings = Self::from_arg_matches(&matches)?;
         check_agreement(&settings, &chosen).map_err(SettingsError::Conflict)?;
+        check_security(&settings).map_err(|it| SettingsError::Conflict(it.to_owned()))?;
         Ok(settings)
     }
 }
@@ -94,6 +96,12 @@ fn check_agreement(settings: &Settings, chosen: &Chosen<'_>) -> Result<(), Strin
         return Err(format!(
             "{} is for a node of a cluster; name the others with --peers",
             describe("metadata-only", &true),
+        ));
+    }
+    if settings.metrics_per_partition && settings.http_listen.is_none() {
+        return Err(format!(
+            "{} needs an address to serve them on; give it with --http-listen HOST:PORT",
+            describe("metrics-per-partition", &true)
         ));
     }
     if settings.request_size_max < settings.batch_size_max {

@@ -12,12 +12,15 @@ mod flags;
 mod form;
 mod given;
 mod load;
+mod manual;
+mod security;
 #[cfg(test)]
 mod tests;
 mod variables;
 
 pub(crate) use address::advertise as reachable_address;
 pub use address::{HostPort, Peer};
-pub use declaration::{IoChoice, Replicas, Settings};
+pub use declaration::{IoChoice, Replicas, Settings, Way};
 pub use error::SettingsError;
 pub use given::Origin;
+pub use manual::Extra;

@@ -80,7 +80,8 @@ pub async fn repair(
         entropy,
         now,
     };
-    let recovered = recovery::recover_despite(disk, &root, plan, LostJournal::Accept).await?;
+    let recovered =
+        recovery::recover_despite(disk, &root, plan, LostJournal::Accept, &|_| {}).await?;
     let (mut shards, findings) = (recovered.shards, recovered.findings.into_iter());
     let findings = findings.filter(|finding| !matches!(finding, Finding::Offline { .. }));
     findings.map(Mended::Recovery).for_each(&mut report);

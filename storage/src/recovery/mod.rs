@@ -105,6 +105,16 @@ pub enum Finding {
     },
 }
 
+/// How far recovery has come. It takes the journals of the last run in turn.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Progress {
+    pub journals_done: u32,
+    pub journals: u32,
+    /// Of the present journal. There are none until it has been read.
+    pub logs_done: usize,
+    pub logs: usize,
+}
+
 /// What to do about a journal that is missing or shortened. It may only have been mislaid.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum LostJournal {
@@ -115,7 +125,17 @@ pub(crate) enum LostJournal {
 
 /// Opens the data directory at `root`, which the caller has locked, or sets up an empty one.
 pub async fn recover(disk: &Disk, root: &Path, plan: RunPlan) -> Result<Recovered, OpenError> {
-    recover_despite(disk, root, plan, LostJournal::Refuse).await
+    recover_reporting(disk, root, plan, &|_| {}).await
+}
+
+/// As [`recover`], and tells `report` of each step.
+pub async fn recover_reporting(
+    disk: &Disk,
+    root: &Path,
+    plan: RunPlan,
+    report: &dyn Fn(Progress),
+) -> Result<Recovered, OpenError> {
+    recover_despite(disk, root, plan, LostJournal::Refuse, report).await
 }
 
 pub(crate) async fn recover_despite(
@@ -123,6 +143,7 @@ pub(crate) async fn recover_despite(
     root: &Path,
     plan: RunPlan,
     lost_journal: LostJournal,
+    report: &dyn Fn(Progress),
 ) -> Result<Recovered, OpenError> {
     let paths = Paths::new(root);
     let present = disk.list(root).await?.into_iter().map(|entry| entry.name);
@@ -137,8 +158,22 @@ pub(crate) async fn recover_despite(
     let old = recovery.read_layout(plan.entropy).await?;
     let mut logs = BTreeMap::new();
     for core in 0..old.cores {
-        logs.append(&mut recovery.recover_core(&old, core).await?);
+        let report = |logs_done, logs| {
+            report(Progress {
+                journals_done: core,
+                journals: old.cores,
+                logs_done,
+                logs,
+            })
+        };
+        report(0, 0);
+        logs.append(&mut recovery.recover_core(&old, core, report).await?);
     }
+    report(Progress {
+        journals_done: old.cores,
+        journals: old.cores,
+        ..Progress::default()
+    });
     disk.sync_directory(root).await?;
 
     let salt = plan.entropy.first_chunk().expect("there are 16 bytes");
@@ -210,6 +245,7 @@ impl Recovery<'_> {
         &mut self,
         layout: &Layout,
         core: u32,
+        report: impl Fn(usize, usize),
     ) -> Result<BTreeMap<LogId, LogState>, OpenError> {
         let CoreFiles {
             mut manifest,
@@ -228,26 +264,33 @@ impl Recovery<'_> {
 
         // Records of a log that the manifest does not have are from before its deletion.
         let mut entries = journal::by_log(replay.entries);
-        let recoveries = manifest.logs.iter_mut().filter_map(|(&id, state)| {
-            let entries = entries.remove(&id).unwrap_or_default();
-            let name = format!("{}-{}", state.topic, id.partition);
-            let untouched = state.segments.is_empty()
-                && state.damage.is_none()
-                && !self.present.contains(&name);
-            let recovery = LogRecovery {
-                disk: self.disk,
-                root: self.paths,
-                run: layout.run + 1,
-                paths: self.paths.log(&state.topic, id.partition),
-                after_crash: !manifest.closed,
-                journal_damage: replay.damage.as_ref(),
-                now: self.now,
-                state,
-                id,
-            };
-            (!untouched || !entries.is_empty() || replay.damage.is_some())
-                .then(|| recovery.run(entries))
-        });
+        let count = manifest.logs.len();
+        let recoveries =
+            manifest
+                .logs
+                .iter_mut()
+                .enumerate()
+                .filter_map(|(index, (&id, state))| {
+                    report(index.saturating_sub(LOGS_IN_FLIGHT_MAX), count);
+                    let entries = entries.remove(&id).unwrap_or_default();
+                    let name = format!("{}-{}", state.topic, id.partition);
+                    let untouched = state.segments.is_empty()
+                        && state.damage.is_none()
+                        && !self.present.contains(&name);
+                    let recovery = LogRecovery {
+                        disk: self.disk,
+                        root: self.paths,
+                        run: layout.run + 1,
+                        paths: self.paths.log(&state.topic, id.partition),
+                        after_crash: !manifest.closed,
+                        journal_damage: replay.damage.as_ref(),
+                        now: self.now,
+                        state,
+                        id,
+                    };
+                    (!untouched || !entries.is_empty() || replay.damage.is_some())
+                        .then(|| recovery.run(entries))
+                });
         let findings = stream::iter(recoveries).buffered(LOGS_IN_FLIGHT_MAX);
         let findings: Vec<_> = findings.try_collect().await?;
         self.findings.extend(findings.into_iter().flatten());

@@ -62,8 +62,11 @@ impl Memory {
 
     /// Whether `bytes` more may be taken. An empty store takes a batch of any size.
     pub(super) fn admits(&self, bytes: usize) -> bool {
-        let held = self.arena.used_bytes() + self.overhead_bytes;
-        held + bytes + HEADROOM_BYTES <= self.budget_bytes || self.overhead_bytes == 0
+        self.held_bytes() + bytes + HEADROOM_BYTES <= self.budget_bytes || self.overhead_bytes == 0
+    }
+
+    pub(super) fn held_bytes(&self) -> usize {
+        self.arena.used_bytes() + self.overhead_bytes
     }
 
     pub(super) fn count_batch(&mut self, buffer_bytes: usize, first_of_log: bool) {

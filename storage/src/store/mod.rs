@@ -169,6 +169,14 @@ impl Store {
         assert!(first.is_ok(), "the store has a listener");
     }
 
+    /// What its batches take now, and what they may.
+    pub fn memory_bytes(&self) -> (usize, usize) {
+        (
+            self.0.state.borrow().memory.held_bytes(),
+            self.0.config.memory_bytes,
+        )
+    }
+
     /// Whether appends are waiting for the disk at this moment.
     pub fn is_committing(&self) -> bool {
         self.0.state.borrow().journal.oldest_unsettled().is_some()

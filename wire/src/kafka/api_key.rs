@@ -35,6 +35,12 @@ macro_rules! table {
                 }
             }
 
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$name => stringify!($name),)*
+                }
+            }
+
             /// The versions that we can encode and decode.
             pub fn versions(self) -> RangeInclusive<i16> {
                 match self {
@@ -106,6 +112,8 @@ apis! {
         describe_groups::{DescribeGroupsRequest, DescribeGroupsResponse};
     ListGroups = 16, versions 0..=5, flexible 3..,
         list_groups::{ListGroupsRequest, ListGroupsResponse};
+    SaslHandshake = 17, versions 0..=1, flexible i16::MAX..,
+        sasl::{SaslHandshakeRequest, SaslHandshakeResponse};
     ApiVersions = 18, versions 0..=4, flexible 3..,
         api_versions::{ApiVersionsRequest, ApiVersionsResponse};
     CreateTopics = 19, versions 2..=7, flexible 5..,
@@ -128,12 +136,20 @@ apis! {
         write_txn_markers::{WriteTxnMarkersRequest, WriteTxnMarkersResponse};
     TxnOffsetCommit = 28, versions 0..=5, flexible 3..,
         txn_offset_commit::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
+    DescribeAcls = 29, versions 1..=3, flexible 2..,
+        acls::{DescribeAclsRequest, DescribeAclsResponse};
+    CreateAcls = 30, versions 1..=3, flexible 2..,
+        acls::{CreateAclsRequest, CreateAclsResponse};
+    DeleteAcls = 31, versions 1..=3, flexible 2..,
+        acls::{DeleteAclsRequest, DeleteAclsResponse};
     DescribeConfigs = 32, versions 1..=4, flexible 4..,
         describe_configs::{DescribeConfigsRequest, DescribeConfigsResponse};
     AlterConfigs = 33, versions 0..=2, flexible 2..,
         alter_configs::{AlterConfigsRequest, AlterConfigsResponse};
     DescribeLogDirs = 35, versions 1..=4, flexible 2..,
         describe_log_dirs::{DescribeLogDirsRequest, DescribeLogDirsResponse};
+    SaslAuthenticate = 36, versions 0..=2, flexible 2..,
+        sasl::{SaslAuthenticateRequest, SaslAuthenticateResponse};
     CreatePartitions = 37, versions 0..=3, flexible 2..,
         create_partitions::{CreatePartitionsRequest, CreatePartitionsResponse};
     DeleteGroups = 42, versions 0..=2, flexible 2..,
@@ -148,6 +164,14 @@ apis! {
         list_partition_reassignments::{ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse};
     OffsetDelete = 47, versions 0..=0, flexible i16::MAX..,
         offset_delete::{OffsetDeleteRequest, OffsetDeleteResponse};
+    DescribeClientQuotas = 48, versions 0..=1, flexible 1..,
+        client_quotas::{DescribeClientQuotasRequest, DescribeClientQuotasResponse};
+    AlterClientQuotas = 49, versions 0..=1, flexible 1..,
+        client_quotas::{AlterClientQuotasRequest, AlterClientQuotasResponse};
+    DescribeUserScramCredentials = 50, versions 0..=0, flexible 0..,
+        scram_credentials::{DescribeUserScramCredentialsRequest, DescribeUserScramCredentialsResponse};
+    AlterUserScramCredentials = 51, versions 0..=0, flexible 0..,
+        scram_credentials::{AlterUserScramCredentialsRequest, AlterUserScramCredentialsResponse};
     DescribeCluster = 60, versions 0..=2, flexible 0..,
         describe_cluster::{DescribeClusterRequest, DescribeClusterResponse};
     DescribeProducers = 61, versions 0..=0, flexible 0..,

@@ -16,7 +16,8 @@ use super::{Cluster, Link};
 use crate::cluster::NodeId;
 use crate::cluster::liveness::{BEAT, Pulse};
 use crate::cluster::metadata::Command;
-use crate::cluster::peers::{Call, Connection, Refusal, Request, Response, Sender};
+use crate::cluster::peers::{Call, Connection, End, Refusal, Request, Response, Sender};
+use crate::runtime::{Lobby, Seat};
 
 /// For a connection's greeting, and for any request's answer.
 const WAIT_MAX: Duration = Duration::from_secs(10);
@@ -32,6 +33,7 @@ impl Cluster {
         adopt: impl Fn(Link, OwnedSemaphorePermit) + 'static,
     ) {
         let (permits, adopt) = (Arc::new(Semaphore::new(limit)), Rc::new(adopt));
+        let lobby = Lobby::new(WAIT_MAX);
         loop {
             let Ok((socket, peer)) = listener.accept().await else {
                 sleep(BEAT).await;
@@ -42,8 +44,9 @@ impl Cluster {
                 continue;
             };
             let (cluster, adopt) = (self.clone(), adopt.clone());
+            let seat = lobby.enter(Lobby::is_crowded(permits.available_permits(), limit));
             spawn_local(async move {
-                match cluster.converse(socket).await {
+                match cluster.converse(socket, seat).await {
                     Ok(link) => adopt(link, permit),
                     Err(error) => tracing::debug!(%peer, "a node's connection has ended: {error}"),
                 }
@@ -52,8 +55,12 @@ impl Cluster {
     }
 
     /// Answers until the connection ends, or becomes a link.
-    async fn converse(&self, socket: TcpStream) -> io::Result<Link> {
-        let mut connection = timeout(WAIT_MAX, Connection::open(socket)).await??;
+    async fn converse(&self, socket: TcpStream, seat: Seat) -> io::Result<Link> {
+        let mut connection = tokio::select! {
+            opened = Connection::open(socket, &self.peers.trust, End::Called) => opened?,
+            () = seat.lost() => return Err(io::ErrorKind::TimedOut.into()),
+        };
+        drop(seat);
         loop {
             let call: Call = timeout(IDLE_TIME_MAX, connection.receive()).await??;
             let (node, incarnation) = (call.sender.member.node, call.sender.incarnation);
@@ -64,7 +71,7 @@ impl Cluster {
             timeout(WAIT_MAX, connection.send(&response)).await??;
             if is_link {
                 return Ok(Link {
-                    socket: connection.into_socket()?,
+                    socket: connection.into_socket(),
                     node,
                     incarnation,
                 });

@@ -20,6 +20,9 @@ const REVIEW_INTERVAL: Duration = Duration::from_millis(50);
 const LONE_REVIEW_INTERVAL: Duration = Duration::from_millis(400);
 
 impl Cluster {
+    pub(crate) fn is_healthy(&self) -> bool {
+        self.pulse().is_healthy
+    }
     pub(super) fn pulse(&self) -> Pulse {
         let (now, liveness) = (self.clock.now(), self.liveness.borrow());
         let metrics = self.raft.metrics().borrow().clone();

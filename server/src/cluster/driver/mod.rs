@@ -18,7 +18,7 @@ mod start;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeSet;
-use std::net::TcpStream;
+
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -34,13 +34,13 @@ use super::liveness::Liveness;
 use super::metadata::Registration;
 use super::peers::Peers;
 use super::{Defaults, Incarnation, NodeId};
-use crate::runtime::RunClock;
+use crate::runtime::{RunClock, Socket};
 use crate::settings::Settings;
 
 /// A connection that carries the replication of partitions, and who is at its other end.
 #[derive(Debug)]
 pub(crate) struct Link {
-    pub socket: TcpStream,
+    pub socket: Socket,
     pub node: NodeId,
     pub incarnation: Incarnation,
 }
@@ -137,7 +137,7 @@ impl Cluster {
         self.liveness.borrow().controller(self.clock.now())
     }
 
-    fn is_cut_off(&self) -> bool {
+    pub(crate) fn is_cut_off(&self) -> bool {
         !self.is_alone() && self.liveness.borrow().is_cut_off(self.clock.now())
     }
 

@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_local};
 
 use super::Cluster;
+use crate::cluster::policy::Policy;
 use crate::cluster::{NodeId, Nodes, QueueOverrides, Topic, TopicSettings};
 
 /// The nodes, as one of them sees them.
@@ -29,6 +30,7 @@ pub(crate) struct Update {
     pub deleted: Vec<TopicId>,
     /// All of them, whether or not they have changed.
     pub queues: QueueOverrides,
+    pub policy: Arc<Policy>,
 }
 
 pub(crate) trait LocalNode {
@@ -76,11 +78,15 @@ impl Cluster {
     async fn bring_in_line(
         &self,
         node: &mut impl LocalNode,
-        last: &mut (Arc<Roster>, QueueOverrides),
+        last: &mut (Arc<Roster>, QueueOverrides, u64),
     ) {
         let index = self.applied_index();
         let update = self.update(index != *self.reconciled.borrow());
-        let present = (update.roster.clone(), update.queues.clone());
+        let present = (
+            update.roster.clone(),
+            update.queues.clone(),
+            update.policy.version(),
+        );
         let has_topics = !update.topics.is_empty() || !update.deleted.is_empty();
         let is_news = std::mem::replace(last, present) != *last || has_topics;
         if is_news && let Err(error) = node.follow(update).await {
@@ -113,6 +119,7 @@ impl Cluster {
         Update {
             roster: roster.into(),
             queues: metadata.queues().clone(),
+            policy: metadata.policy().clone(),
             topics,
             deleted,
         }

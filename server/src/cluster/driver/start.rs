@@ -21,7 +21,7 @@ use crate::cluster::consensus::{self, Identity, LogStore, Machine, Member, Netwo
 use crate::cluster::liveness::BEAT;
 use crate::cluster::metadata::{Command, DiskId, Registration};
 use crate::cluster::peers::{CallError, ClusterName, Peers, Refusal, Request, Response, Sender};
-use crate::cluster::{Archive, ChangeError, Defaults, Incarnation, NodeId, Standing};
+use crate::cluster::{Archive, ChangeError, Defaults, Incarnation, NodeId, Standing, Trust};
 use crate::runtime::{RunClock, random_bytes};
 use crate::settings::{HostPort, Settings};
 
@@ -107,6 +107,7 @@ impl Cluster {
         logs: &[(LogId, Arc<str>)],
         settings: Arc<Settings>,
         advertised: &HostPort,
+        trust: Trust,
     ) -> Result<Rc<Self>, ClusterError> {
         let node = NodeId(settings.node_id);
         match (archive.identity, logs.first()) {
@@ -142,12 +143,15 @@ impl Cluster {
             holds_data: !settings.metadata_only,
             closed: log.archive().closed,
         };
-        let peers = Rc::new(Peers::new(Sender {
-            cluster: log.identity().cluster,
-            member: identity.member,
-            incarnation: registration.incarnation,
-            address: registration.address.clone().unwrap_or_default(),
-        }));
+        let peers = Rc::new(Peers::new(
+            Sender {
+                cluster: log.identity().cluster,
+                member: identity.member,
+                incarnation: registration.incarnation,
+                address: registration.address.clone().unwrap_or_default(),
+            },
+            trust,
+        ));
         for peer in settings.peers() {
             peers.locate(NodeId(peer.id), &peer.address.to_string());
         }

@@ -81,6 +81,10 @@ impl Metadata {
             Command::ConfigureQueue { queue, old, new } => {
                 self.configure_queue(queue, &old, new)?
             }
+            Command::EditPolicy { version, edits } => {
+                require(version == self.policy.version())?;
+                Arc::make_mut(&mut self.policy).edit(edits);
+            }
             Command::Purged(node, topics) => self.forget_deleted(node, topics),
             Command::Configure { scope, old, new } => self.configure(scope, &old, new)?,
             Command::ReserveProducerIds(Range { start, end }) => {

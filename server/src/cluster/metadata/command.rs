@@ -10,6 +10,7 @@ use corewood_storage::LogId;
 use corewood_wire::{Offset, TopicId};
 use serde::{Deserialize, Serialize};
 
+use super::policy::PolicyEdit;
 use super::{Incarnation, NodeId, Registration, Scope, Side, Standing, TOPIC_PARTITIONS_MAX, Tip};
 use crate::cluster::{Overrides, TopicName};
 
@@ -55,6 +56,11 @@ pub(crate) enum Command {
         queue: Arc<str>,
         old: Overrides,
         new: Overrides,
+    },
+    /// Only for that version of the policy, so that a late copy cannot bring back what was revoked.
+    EditPolicy {
+        version: u64,
+        edits: Vec<PolicyEdit>,
     },
 }
 
@@ -147,4 +153,6 @@ pub(crate) enum Rejection {
     NotMoving,
     #[error("that would change the number of replicas, which the request forbids")]
     Resized,
+    #[error("the cluster would have more than {0} {1}; delete some")]
+    PolicyFull(usize, &'static str),
 }

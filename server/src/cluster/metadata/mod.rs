@@ -6,6 +6,7 @@ mod command;
 mod haste;
 mod node;
 mod partition;
+pub(crate) mod policy;
 mod side;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ pub(crate) use node::{DiskId, Incarnation, Node, NodeId, Nodes, Registration, St
 pub(crate) use partition::Partition;
 use serde::{Deserialize, Serialize};
 
+use policy::Policy;
 pub(crate) use side::Side;
 
 use super::{Overrides, QueueOverrides, TopicName};
@@ -92,6 +94,7 @@ pub(crate) struct Metadata {
     /// Of the topics that are not internal.
     partition_count: usize,
     producer_ids_end: i64,
+    policy: Arc<Policy>,
     /// The topics that have changed since this node last looked.
     #[serde(skip)]
     touched: BTreeSet<TopicId>,
@@ -151,6 +154,10 @@ impl Metadata {
             _ => self.defaults.get(&scope),
         };
         overrides.cloned().unwrap_or_default()
+    }
+
+    pub(super) fn policy(&self) -> &Arc<Policy> {
+        &self.policy
     }
 
     pub(super) fn queues(&self) -> &QueueOverrides {

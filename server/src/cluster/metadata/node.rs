@@ -5,6 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::settings::HostPort;
+
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -57,6 +59,24 @@ pub(crate) struct Node {
     pub standing: Standing,
     /// Its replicas are to move elsewhere, and it gets no new ones.
     pub is_draining: bool,
+}
+
+impl Registration {
+    /// `HOST:PORT`, unless it takes no clients.
+    pub(crate) fn client_address(&self) -> Option<String> {
+        let (host, port) = (self.host.clone(), self.port);
+        self.holds_data.then(|| HostPort { host, port }.to_string())
+    }
+}
+
+impl Standing {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Up => "up",
+            Self::Stopping => "stopping",
+            Self::Down => "down",
+        }
+    }
 }
 
 pub(crate) type Nodes = BTreeMap<NodeId, Node>;

@@ -1,7 +1,8 @@
 //! A connection between two nodes.
 //!
 //! Each side first sends `CWPEER` and the lowest and highest version that it speaks, and both use
-//! the highest that they have in common. Then come frames: a length, and a message in `postcard`.
+//! the highest that they have in common. They then come to [trust](super::trust) each other.
+//! Then come frames: a length, and a message in `postcard`.
 
 use std::io;
 use std::ops::RangeInclusive;
@@ -13,6 +14,9 @@ use serde::de::DeserializeOwned;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+use super::{End, Trust};
+use crate::runtime::Socket;
+
 const MAGIC: [u8; 6] = *b"CWPEER";
 const VERSIONS: RangeInclusive<u16> = 1..=1;
 const FRAME_BYTES_MAX: u32 = 64 << 20;
@@ -21,14 +25,18 @@ const FRAME_BYTES_MAX: u32 = 64 << 20;
 const DELIVERY_TIME_MAX: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
-pub(in crate::cluster) struct Connection(TcpStream);
+pub(in crate::cluster) struct Connection(Socket);
 
-fn invalid(problem: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
+pub(super) fn invalid(problem: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, problem)
 }
 
 impl Connection {
-    pub(in crate::cluster) async fn open(mut socket: TcpStream) -> io::Result<Self> {
+    pub(in crate::cluster) async fn open(
+        mut socket: TcpStream,
+        trust: &Trust,
+        end: End,
+    ) -> io::Result<Self> {
         socket.set_nodelay(true)?;
         sockopt::set_socket_keepalive(&socket, true)?;
         sockopt::set_tcp_keepidle(&socket, DELIVERY_TIME_MAX)?;
@@ -51,14 +59,15 @@ impl Connection {
                  {lowest} to {highest}; upgrade the older one"
             )));
         }
-        Ok(Self(socket))
+        Ok(Self(trust.establish(socket, end).await?))
     }
 
     pub(in crate::cluster) async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
         let mut frame = postcard::to_extend(message, vec![0; 4]).map_err(invalid)?;
         let length = u32::try_from(frame.len() - 4).map_err(invalid)?;
         frame[..4].copy_from_slice(&length.to_be_bytes());
-        self.0.write_all(&frame).await
+        self.0.write_all(&frame).await?;
+        self.0.flush().await
     }
 
     pub(in crate::cluster) async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
@@ -76,7 +85,7 @@ impl Connection {
     }
 
     /// For another thread to go on with.
-    pub(in crate::cluster) fn into_socket(self) -> io::Result<std::net::TcpStream> {
-        self.0.into_std()
+    pub(in crate::cluster) fn into_socket(self) -> Socket {
+        self.0
     }
 }

@@ -2,6 +2,7 @@
 
 mod connection;
 mod messages;
+mod trust;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -11,6 +12,8 @@ pub(super) use connection::Connection;
 pub use messages::Refusal;
 pub(super) use messages::{Call, ClusterName, Request, Response, Sender};
 use tokio::net::TcpStream;
+pub(super) use trust::End;
+pub(crate) use trust::Trust;
 
 use super::NodeId;
 use super::metadata::DiskId;
@@ -46,12 +49,14 @@ struct Entry {
 #[derive(Debug)]
 pub(super) struct Peers {
     own: RefCell<Sender>,
+    pub trust: Trust,
     book: RefCell<BTreeMap<NodeId, Entry>>,
 }
 
 impl Peers {
-    pub(super) fn new(own: Sender) -> Self {
+    pub(super) fn new(own: Sender, trust: Trust) -> Self {
         Self {
+            trust,
             own: own.into(),
             book: RefCell::default(),
         }
@@ -137,7 +142,7 @@ impl Peers {
         }
         let address = self.address(node).ok_or(CallError::NoAddress)?;
         let socket = TcpStream::connect(address).await?;
-        Ok(attempt(Connection::open(socket).await?).await?)
+        Ok(attempt(Connection::open(socket, &self.trust, End::Calling).await?).await?)
     }
 
     /// For a node that has not answered in time, and whose connections may all be dead.

@@ -20,12 +20,13 @@ use bytes::{Buf, Bytes};
 use corewood_storage::Batches;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::net::TcpStream;
 
 use super::Partitions;
 use super::replication::Envelope;
 use crate::cluster::NodeId;
-use crate::runtime::{Budget, CoreId, FileSenders, Framing, Hangup, Inbound, Outbound, Timeouts};
+use crate::runtime::{
+    Budget, CoreId, FileSenders, Framing, Hangup, Inbound, Outbound, Socket, Timeouts,
+};
 
 /// A frame is sent once it has this much. It may also have one batch of the largest size.
 const FRAME_BYTES: usize = 1 << 20;
@@ -72,10 +73,10 @@ impl Links {
 
     fn split(
         &self,
-        socket: std::net::TcpStream,
+        socket: Socket,
         (reading, writing): (&Rc<Budget>, &Rc<Budget>),
     ) -> io::Result<(Inbound, Outbound)> {
-        let (reader, writer) = TcpStream::from_std(socket)?.into_split();
+        let (reader, writer) = socket.adopted()?.split();
         let senders = self.file_senders.clone();
         Ok((
             Inbound::new(reader, reading.clone(), FRAMING, TIMEOUTS),

@@ -3,6 +3,7 @@
 mod connection;
 mod errors;
 mod handlers;
+mod login;
 mod response;
 mod sequences;
 
@@ -16,6 +17,7 @@ use tokio::sync::watch;
 use crate::cluster::{Controller, NodeId};
 use crate::partitions::Partitions;
 use crate::runtime::{Budget, FileSenders, Timeouts};
+use crate::services::access::Access;
 use crate::services::groups::Groups;
 use crate::services::held::Held;
 use crate::services::queues::Queues;
@@ -35,6 +37,7 @@ pub(crate) struct Profile {
 /// What the connections of one core share.
 pub(crate) struct Broker {
     pub profile: Profile,
+    pub access: Arc<Access>,
     pub partitions: Rc<Partitions>,
     pub groups: Rc<Groups>,
     pub transactions: Rc<Transactions>,

@@ -3,7 +3,7 @@
 use corewood_storage::Batches;
 use corewood_wire::kafka::{Frame, Records};
 
-use crate::runtime::Outbound;
+use crate::runtime::{Counts, Outbound};
 
 pub(super) struct Response {
     pub frame: Frame,
@@ -19,7 +19,14 @@ impl From<Frame> for Response {
 }
 
 impl Response {
-    pub(super) fn push_to(self, outbound: &mut Outbound) {
+    pub(super) fn push_to(self, outbound: &mut Outbound, counts: &mut Counts) {
+        for batches in &self.batches {
+            *match batches {
+                Batches::Memory(_) => &mut counts.fetched_from_memory,
+                Batches::File(_) if outbound.is_encrypted() => &mut counts.fetched_by_read,
+                Batches::File(_) => &mut counts.fetched_by_sendfile,
+            } += batches.bytes() as u64;
+        }
         let mut batches = self.batches.into_iter();
         for piece in self.frame.into_pieces() {
             match piece {

@@ -8,7 +8,7 @@ mod coordinator;
 use std::rc::Rc;
 use std::time::Duration;
 
-pub(crate) use coordinator::{Beat, Coordinator, Join, Rules, Stake};
+pub(crate) use coordinator::{Beat, Coordinator, Join, Rules, Stake, Summary};
 use corewood_wire::kafka::ErrorCode;
 use tokio::task::spawn_local;
 

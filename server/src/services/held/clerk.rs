@@ -211,6 +211,10 @@ impl Clerk {
         .map(drop)
     }
 
+    pub(super) fn pending(&self) -> u64 {
+        self.shelf.inventory.borrow().pending
+    }
+
     pub(super) async fn list(&self, inquiry: Inquiry) -> Outcome<Listing> {
         let _turn = self.commons.inquiring.lock().await;
         self.shelf.list(&inquiry).await.map_err(overtaken)

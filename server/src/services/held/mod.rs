@@ -132,6 +132,11 @@ impl Held {
         Either::Right(async { task.await.expect("it is never aborted") })
     }
 
+    /// How many are pending in each partition that this node leads.
+    pub(super) async fn counts(&self) -> Vec<(corewood_storage::LogId, u64)> {
+        self.0.gather(|clerk| vec![clerk.pending()]).await
+    }
+
     pub(crate) async fn list(&self, target: Target, inquiry: Inquiry) -> Outcome<Listing> {
         if !self.0.has_side(target.log.topic) {
             return Ok(Listing::default());

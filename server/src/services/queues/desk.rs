@@ -289,6 +289,20 @@ impl Desk {
         Ok(())
     }
 
+    /// Each queue, the offsets that it is not done with, and how many of those are open.
+    pub(super) fn depths(&self) -> Vec<(Arc<str>, i64, usize)> {
+        let Logs {
+            partitions, tenure, ..
+        } = self.logs();
+        let Ok((bounds, _)) = partitions.readable(tenure.main.log, Isolation::Uncommitted) else {
+            return Vec::new();
+        };
+        let book = self.book.borrow();
+        book.iter()
+            .map(|(queue, cursor)| (queue.clone(), cursor.lag(bounds), cursor.open_count()))
+            .collect()
+    }
+
     /// Gives how the queue then stands, once that is committed.
     pub(super) async fn obey(&self, queue: &Arc<str>, order: Order) -> Outcome<Option<Standing>> {
         let Logs {

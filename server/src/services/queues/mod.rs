@@ -109,6 +109,11 @@ impl Queues {
             .collect()
     }
 
+    /// As [`Desk::depths`], for the partitions that this node leads.
+    pub(super) async fn depths(&self) -> Vec<(LogId, (Arc<str>, i64, usize))> {
+        self.0.gather(Desk::depths).await
+    }
+
     /// Brings each order to its partition's leader, wherever that is.
     pub(crate) async fn command(&self, queue: &str, orders: Vec<(LogId, Order)>) -> Vec<Report> {
         let (queue, mut reports) = (Arc::<str>::from(queue), Vec::new());

@@ -31,14 +31,9 @@ pub(super) fn survey(
 ) -> Result<Stretch, BatchError> {
     let header = batch.header();
     let (base, end) = (header.base_offset(), header.end_offset());
-    let mut aborted = loaded
-        .aborted
-        .iter()
-        .filter(|it| it.producer.id == header.producer_id());
-    let is_aborted =
-        header.is_transactional() && aborted.any(|it| (it.first..it.marker).contains(&base));
+
     let mut messages: Vec<Range<Offset>> = Vec::new();
-    if header.is_control() || is_aborted {
+    if !loaded.shows(header) {
     } else if i64::from(header.record_count()) == end - base {
         messages.push(base..end);
     } else {

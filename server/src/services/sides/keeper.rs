@@ -220,6 +220,26 @@ impl<W: Ward> Keeper<W> {
         self.post.scatter(self, items, |item| item.0.core, run)
     }
 
+    /// What `look` finds in the state of each partition that this node has loaded.
+    pub(in crate::services) async fn gather<T: Send + 'static>(
+        self: &Rc<Self>,
+        look: fn(&W) -> Vec<T>,
+    ) -> Vec<(LogId, T)> {
+        let ask = |core| {
+            self.post.ask(self, core, move |owner, reply| {
+                let postings = owner.postings.borrow();
+                let wards = postings
+                    .keys()
+                    .filter_map(|&log| Some((log, owner.loaded(log)?)));
+                let found =
+                    wards.flat_map(|(log, ward)| look(&ward).into_iter().map(move |it| (log, it)));
+                owner.post.answer(reply, Vec::from_iter(found));
+            })
+        };
+        let shares = futures_util::future::join_all(self.post.cores().map(ask)).await;
+        shares.into_iter().flatten().collect()
+    }
+
     /// The state of a partition of this core's, if that is there now.
     pub(in crate::services) fn loaded(&self, log: LogId) -> Option<Rc<W>> {
         self.postings.borrow().get(&log)?.ward.borrow().clone()

@@ -47,7 +47,24 @@ macro_rules! newtypes {
         }
     )*};
 }
+/// A floating-point number, kept as its bits so that a message equals itself.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Double(i64);
+
+impl From<f64> for Double {
+    fn from(number: f64) -> Self {
+        Self(number.to_bits().cast_signed())
+    }
+}
+
+impl From<Double> for f64 {
+    fn from(number: Double) -> Self {
+        Self::from_bits(number.0.cast_unsigned())
+    }
+}
+
 newtypes!(
+    Double,
     ErrorCode,
     LeaderEpoch,
     Offset,

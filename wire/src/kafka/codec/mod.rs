@@ -11,7 +11,7 @@ mod writer;
 use std::fmt::Debug;
 
 pub(super) use declare::messages;
-pub use field::{Field, Nullable};
+pub use field::{Double, Field, Nullable};
 pub use reader::{ELEMENTS_MAX, Reader};
 pub use writer::Writer;
 

@@ -38,11 +38,21 @@ const UNSHARED: [&str; 13] = [
     "topic_id: 00000000-0000-0000-0000-000000000000",
 ];
 
+/// Our names, where Kafka's is a keyword or is used for several structs.
+const RENAMED: [(&str, &str); 3] = [
+    ("match_name", "_match"),
+    ("DescribedEntryData", "EntryData"),
+    ("AlteredEntryData", "EntryData"),
+];
+
 /// The names, values and brackets in `text`, without wrappers such as `Some(..)`.
 fn words(text: &str) -> Vec<String> {
     let text = UNSHARED
         .iter()
         .fold(text.to_owned(), |text, field| text.replace(field, ""));
+    let text = RENAMED
+        .iter()
+        .fold(text, |text, (ours, theirs)| text.replace(ours, theirs));
     let text = text.replace('(', "( ").replace(')', " ");
     let words = text
         .split([' ', ','])

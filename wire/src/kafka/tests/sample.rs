@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use fastrand::Rng;
 
-use crate::kafka::{ErrorCode, Nullable, Records, Str};
+use crate::kafka::{Double, ErrorCode, Nullable, Records, Str};
 use crate::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Timestamp, TopicId};
 
 pub(in crate::kafka) trait Sample: Sized + PartialEq {
@@ -105,6 +105,16 @@ newtypes!(
     Timestamp,
     TopicId
 );
+
+impl Sample for Double {
+    fn sample(source: &mut Source, _: bool) -> Self {
+        (source.random.f64() * 1e9).into()
+    }
+
+    fn describe(&self) -> String {
+        format!("{:?}", f64::from(*self))
+    }
+}
 
 impl Sample for [u8; 16] {
     fn sample(source: &mut Source, _: bool) -> Self {

@@ -1,13 +1,14 @@
 use bytes::Bytes;
 use corewood_wire::LeaderEpoch;
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::Nullable;
 use corewood_wire::kafka::administer_held::{
     self as wire, AdministerHeldRequest, AdministerHeldResponse, MESSAGES_MAX, PendingHeader,
     PendingMessage,
 };
 
+use super::Call;
 use super::targets::Named;
-use super::{Broker, Call};
 use crate::protocols::kafka::errors::Refusal;
 use crate::services::held::{Inquiry, Message, Place};
 
@@ -34,10 +35,10 @@ fn show((place, bytes): (Place, Bytes)) -> PendingMessage {
 }
 
 pub(super) async fn handle(
-    Call { broker, .. }: Call<'_>,
+    call: Call<'_>,
     request: AdministerHeldRequest,
 ) -> AdministerHeldResponse {
-    let outcome = answer(broker, request).await;
+    let outcome = answer(call, request).await;
     let (error_code, error_message) = Refusal::fields(&outcome);
     AdministerHeldResponse {
         error_code,
@@ -47,11 +48,16 @@ pub(super) async fn handle(
 }
 
 async fn answer(
-    broker: &Broker,
+    call @ Call { broker, .. }: Call<'_>,
     request: AdministerHeldRequest,
 ) -> Result<AdministerHeldResponse, Refusal> {
+    let right = if request.cancel.is_empty() {
+        Operation::Read
+    } else {
+        Operation::Delete
+    };
     let target =
-        Named::by_name(broker, &request.topic).target(request.partition, LeaderEpoch::NONE)?;
+        Named::by_name(call, right, &request.topic).target(request.partition, LeaderEpoch::NONE)?;
     if request.cancel.len().max(request.ids.len()) > MESSAGES_MAX {
         return Err(Refusal::invalid(
             "name at most 1,000 messages in one request",

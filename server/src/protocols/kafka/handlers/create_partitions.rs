@@ -1,17 +1,18 @@
 use std::collections::HashSet;
 
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::create_partitions::{
     CreatePartitionsAssignment, CreatePartitionsRequest, CreatePartitionsResponse,
     CreatePartitionsTopic, CreatePartitionsTopicResult,
 };
 
 use super::targets::Named;
-use super::{Broker, Call, repeated};
+use super::{Call, repeated};
 use crate::cluster::{Growth, NodeId};
 use crate::protocols::kafka::errors::Refusal;
 
 pub(super) async fn handle(
-    Call { broker, .. }: Call<'_>,
+    call: Call<'_>,
     request: CreatePartitionsRequest,
 ) -> CreatePartitionsResponse {
     let repeated = repeated(request.topics.iter().map(|topic| &topic.name));
@@ -20,7 +21,7 @@ pub(super) async fn handle(
     for wanted in (request.topics.iter()).filter(|wanted| answered.insert(&wanted.name)) {
         let outcome = match repeated.contains(&wanted.name) {
             true => Err(Refusal::repeated_topic()),
-            false => grow(broker, wanted, request.validate_only).await,
+            false => grow(call, wanted, request.validate_only).await,
         };
         let (error_code, error_message) = Refusal::fields(&outcome);
         response.results.push(CreatePartitionsTopicResult {
@@ -33,7 +34,7 @@ pub(super) async fn handle(
 }
 
 async fn grow(
-    broker: &Broker,
+    call: Call<'_>,
     wanted: &CreatePartitionsTopic,
     dry_run: bool,
 ) -> Result<(), Refusal> {
@@ -41,9 +42,12 @@ async fn grow(
         Vec::from_iter(given.broker_ids.iter().copied().map(NodeId))
     };
     let growth = Growth {
-        topic: Named::by_name(broker, &wanted.name).hosted()?.topic.id,
+        topic: Named::by_name(call, Operation::Alter, &wanted.name)
+            .hosted()?
+            .topic
+            .id,
         partitions: wanted.count,
         assignment: (wanted.assignments.as_ref()).map(|given| given.iter().map(nodes).collect()),
     };
-    Ok(broker.controller.grow_topic(growth, dry_run).await?)
+    Ok(call.broker.controller.grow_topic(growth, dry_run).await?)
 }

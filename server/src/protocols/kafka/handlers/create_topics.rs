@@ -1,6 +1,7 @@
 use std::collections::HashSet;
 
 use corewood_wire::TopicId;
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::ErrorCode;
 use corewood_wire::kafka::create_topics::{
     CreatableTopic, CreatableTopicConfigs, CreatableTopicResult, CreateTopicsRequest,
@@ -8,17 +9,15 @@ use corewood_wire::kafka::create_topics::{
 };
 
 use super::configs::source_code;
-use super::{Broker, Call, repeated};
+use super::{Call, repeated};
 use crate::cluster::{NewTopic, NodeId, Overrides, Rejection, TopicName};
 use crate::protocols::kafka::errors::Refusal;
+use crate::services::access::On;
 
 /// Each is answered with all its settings, even in a trial, which no other limit bounds.
 const TOPICS_MAX: usize = 10_000;
 
-pub(super) async fn handle(
-    Call { broker, .. }: Call<'_>,
-    request: CreateTopicsRequest,
-) -> CreateTopicsResponse {
+pub(super) async fn handle(call: Call<'_>, request: CreateTopicsRequest) -> CreateTopicsResponse {
     let repeated = repeated(request.topics.iter().map(|topic| topic.name.as_str()));
     let too_many = (request.topics.len() > TOPICS_MAX).then(|| {
         let problem = format!("create at most {TOPICS_MAX} topics with one request");
@@ -33,7 +32,7 @@ pub(super) async fn handle(
         let outcome = match &too_many {
             Some(refusal) => Err(refusal.clone()),
             None if repeated.contains(wanted.name.as_str()) => Err(Refusal::repeated_topic()),
-            None => create(broker, wanted, request.validate_only).await,
+            None => create(call, wanted, request.validate_only).await,
         };
         let (error_code, error_message) = Refusal::fields(&outcome);
         response.topics.push(CreatableTopicResult {
@@ -47,12 +46,22 @@ pub(super) async fn handle(
 }
 
 async fn create(
-    broker: &Broker,
+    call @ Call { broker, .. }: Call<'_>,
     wanted: &CreatableTopic,
     dry_run: bool,
 ) -> Result<CreatableTopicResult, Refusal> {
+    call.require_creating(&wanted.name)?;
     let topic = broker.controller.create_topic(translate(wanted)?, dry_run);
     let topic = topic.await?;
+    let topic_id = if dry_run { TopicId::NONE } else { topic.id };
+    if !call.may(Operation::DescribeConfigs, On::Topic(&wanted.name)) {
+        let topic_config_error_code = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
+        return Ok(CreatableTopicResult {
+            topic_id,
+            topic_config_error_code,
+            ..Default::default()
+        });
+    }
     let defaults = broker.controller.defaults();
     let configs = defaults.explain(&topic.overrides).map(|mut explanation| {
         let (source, value) = explanation.values.swap_remove(0);
@@ -64,7 +73,7 @@ async fn create(
         }
     });
     Ok(CreatableTopicResult {
-        topic_id: if dry_run { TopicId::NONE } else { topic.id },
+        topic_id,
         num_partitions: topic.partitions as i32,
         replication_factor: topic.replicas as i16,
         configs: Some(configs.collect()),

@@ -1,3 +1,4 @@
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::ErrorCode;
 use corewood_wire::kafka::delete_records::{
     DeleteRecordsPartitionResult, DeleteRecordsRequest, DeleteRecordsResponse,
@@ -11,12 +12,12 @@ use crate::partitions::Target;
 use crate::protocols::kafka::errors::partition_error_code;
 
 pub(super) async fn handle(
-    Call { broker, .. }: Call<'_>,
+    call @ Call { broker, .. }: Call<'_>,
     request: DeleteRecordsRequest,
 ) -> DeleteRecordsResponse {
     let (mut response, mut starts) = (DeleteRecordsResponse::default(), Vec::new());
     for wanted in request.topics {
-        let topic = Named::by_name(broker, &wanted.name);
+        let topic = Named::by_name(call, Operation::Delete, &wanted.name);
         let partitions = wanted.partitions.iter().map(|wanted| {
             let target = trimmable(&topic, wanted.partition_index);
             let start = Some(wanted.offset).filter(|&offset| offset != Offset::NONE);

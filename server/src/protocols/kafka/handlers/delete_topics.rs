@@ -1,28 +1,26 @@
 use std::collections::HashMap;
 
 use corewood_wire::TopicId;
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::delete_topics::{
     DeletableTopicResult, DeleteTopicState, DeleteTopicsRequest, DeleteTopicsResponse,
 };
 use corewood_wire::kafka::{ErrorCode, Str};
 
+use super::Call;
 use super::targets::Named;
-use super::{Broker, Call};
 use crate::protocols::kafka::errors::Refusal;
 
 /// The same for a topic whether it is named by its name or by its id.
-fn key(broker: &Broker, topic: &DeleteTopicState) -> (Option<Str>, TopicId) {
+fn key(call: Call<'_>, topic: &DeleteTopicState) -> (Option<Str>, TopicId) {
     let name = (topic.name.as_ref()).filter(|_| topic.topic_id == TopicId::NONE);
-    match name.map(|name| Named::by_name(broker, name).0) {
+    match name.map(|name| Named::by_name(call, Operation::Delete, name).0) {
         Some(Ok(hosted)) => (None, hosted.topic.id),
         _ => (topic.name.clone(), topic.topic_id),
     }
 }
 
-pub(super) async fn handle(
-    Call { broker, .. }: Call<'_>,
-    request: DeleteTopicsRequest,
-) -> DeleteTopicsResponse {
+pub(super) async fn handle(call: Call<'_>, request: DeleteTopicsRequest) -> DeleteTopicsResponse {
     let named = request
         .topic_names
         .into_iter()
@@ -33,7 +31,7 @@ pub(super) async fn handle(
     let mut response = DeleteTopicsResponse::default();
     let (answers, mut places) = (&mut response.responses, HashMap::new());
     for wanted in named.chain(request.topics) {
-        let place = *places.entry(key(broker, &wanted)).or_insert(answers.len());
+        let place = *places.entry(key(call, &wanted)).or_insert(answers.len());
         if place == answers.len() {
             answers.push(DeletableTopicResult {
                 name: None,
@@ -51,7 +49,7 @@ pub(super) async fn handle(
     }
     for answer in answers {
         if answer.error_code == ErrorCode::NONE {
-            let outcome = delete(broker, answer).await;
+            let outcome = delete(call, answer).await;
             (answer.error_code, answer.error_message) = Refusal::fields(&outcome);
         }
     }
@@ -59,13 +57,13 @@ pub(super) async fn handle(
 }
 
 /// Deletes the topic that `answer` names in one way, and names it there in both.
-async fn delete(broker: &Broker, answer: &mut DeletableTopicResult) -> Result<(), Refusal> {
+async fn delete(call: Call<'_>, answer: &mut DeletableTopicResult) -> Result<(), Refusal> {
     let Named(hosted) = match (&answer.name, answer.topic_id) {
-        (Some(name), TopicId::NONE) => Named::by_name(broker, name),
-        (None, id) if id != TopicId::NONE => Named::by_id(broker, id),
+        (Some(name), TopicId::NONE) => Named::by_name(call, Operation::Delete, name),
+        (None, id) if id != TopicId::NONE => Named::by_id(call, Operation::Delete, id),
         _ => return Err(Refusal::invalid("give either the topic's name or its id")),
     };
     let topic = &hosted?.topic;
     (answer.name, answer.topic_id) = (Some(topic.name.to_string().into()), topic.id);
-    Ok(broker.controller.delete_topic(topic.id).await?)
+    Ok(call.broker.controller.delete_topic(topic.id).await?)
 }

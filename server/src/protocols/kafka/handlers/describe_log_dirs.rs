@@ -1,5 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::ErrorCode;
 use corewood_wire::kafka::describe_log_dirs::{
     DescribeLogDirsPartition, DescribeLogDirsRequest, DescribeLogDirsResponse,
@@ -9,11 +10,19 @@ use corewood_wire::kafka::describe_log_dirs::{
 use super::{Broker, Call};
 use crate::cluster::TopicName;
 use crate::partitions::Target;
+use crate::services::access::On;
+use crate::services::survey::disk_space;
 
 pub(super) async fn handle(
-    Call { broker, .. }: Call<'_>,
+    call @ Call { broker, .. }: Call<'_>,
     request: DescribeLogDirsRequest,
 ) -> DescribeLogDirsResponse {
+    if let Err(error_code) = call.require(Operation::Describe, On::Cluster) {
+        return DescribeLogDirsResponse {
+            error_code,
+            ..Default::default()
+        };
+    }
     let chosen = choose(broker, request);
     let targets = chosen.iter().flat_map(|topic| &topic.1).copied();
     let mut sizes = broker.partitions.sizes(targets.collect()).await.into_iter();
@@ -38,12 +47,11 @@ pub(super) async fn handle(
         topics: topics.collect(),
         ..Default::default()
     };
-    match tokio::task::spawn_blocking(|| rustix::fs::statvfs(directory)).await {
-        Ok(Ok(disk)) => {
-            result.total_bytes = (disk.f_blocks * disk.f_frsize) as i64;
-            result.usable_bytes = (disk.f_bavail * disk.f_frsize) as i64;
+    match disk_space(directory).await {
+        Some((free, total)) => {
+            (result.usable_bytes, result.total_bytes) = (free as i64, total as i64)
         }
-        _ => result.error_code = ErrorCode::KAFKA_STORAGE_ERROR,
+        None => result.error_code = ErrorCode::KAFKA_STORAGE_ERROR,
     }
     DescribeLogDirsResponse {
         results: vec![result],

@@ -1,5 +1,6 @@
 //! A coordinator is a node. Which of its cores does the work is no concern of the client's.
 
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::find_coordinator::{
     Coordinator, FindCoordinatorRequest, FindCoordinatorResponse,
 };
@@ -7,7 +8,9 @@ use corewood_wire::kafka::{ErrorCode, Str};
 
 use super::{Broker, Call};
 use crate::protocols::kafka::errors::Refusal;
+use crate::services::access::On;
 
+const KEY_LIST_VERSION_MIN: i16 = 4;
 const KEY_TYPE_GROUP: i8 = 0;
 const KEY_TYPE_TRANSACTION: i8 = 1;
 
@@ -16,9 +19,14 @@ fn unavailable(reason: impl ToString) -> Refusal {
 }
 
 pub(super) async fn handle(
-    Call { broker, .. }: Call<'_>,
+    call @ Call { broker, .. }: Call<'_>,
     request: FindCoordinatorRequest,
 ) -> FindCoordinatorResponse {
+    let allow = |key: &str| match request.key_type {
+        KEY_TYPE_GROUP => call.require(Operation::Describe, On::Group(key)),
+        KEY_TYPE_TRANSACTION => call.require(Operation::Describe, On::TransactionalId(key)),
+        _ => Ok(()),
+    };
     let ready = match request.key_type {
         KEY_TYPE_GROUP => broker.groups.ensure_log().await.map_err(unavailable),
         KEY_TYPE_TRANSACTION => broker
@@ -31,8 +39,9 @@ pub(super) async fn handle(
             "only groups and transactional ids have coordinators",
         )),
     };
-    let answer = |key: Str| match ready
-        .clone()
+    let answer = |key: Str| match allow(&key)
+        .map_err(Refusal::from)
+        .and(ready.clone())
         .and_then(|()| find(broker, request.key_type, &key))
     {
         Ok(found) => Coordinator { key, ..found },
@@ -45,10 +54,15 @@ pub(super) async fn handle(
             ..Default::default()
         },
     };
-    // Older versions ask about one key and newer ones about a list. Each reads its own fields.
+    if call.version >= KEY_LIST_VERSION_MIN {
+        let coordinators = request.coordinator_keys.into_iter().map(answer).collect();
+        return FindCoordinatorResponse {
+            coordinators,
+            ..Default::default()
+        };
+    }
     let single = answer(request.key);
     FindCoordinatorResponse {
-        coordinators: request.coordinator_keys.into_iter().map(answer).collect(),
         error_code: single.error_code,
         error_message: single.error_message,
         node_id: single.node_id,

@@ -1,6 +1,7 @@
 use std::collections::HashSet;
 
 use corewood_wire::Timestamp;
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::ErrorCode;
 use corewood_wire::kafka::list_offsets::{
     EARLIEST, EARLIEST_LOCAL, LATEST, LATEST_TIERED, ListOffsetsPartitionResponse,
@@ -28,7 +29,9 @@ fn query(timestamp: Timestamp, version: i16) -> Result<Option<Query>, ErrorCode>
 }
 
 pub(super) async fn handle(
-    Call { broker, version }: Call<'_>,
+    call @ Call {
+        broker, version, ..
+    }: Call<'_>,
     request: ListOffsetsRequest,
 ) -> ListOffsetsResponse {
     let repeated = repeated(request.topics.iter().flat_map(|topic| {
@@ -38,7 +41,10 @@ pub(super) async fn handle(
     let (mut response, mut refused) = (ListOffsetsResponse::default(), HashSet::new());
     let (mut queries, mut places) = (Vec::new(), Vec::new());
     for wanted in &request.topics {
-        let (name, topic) = (&wanted.name, Named::by_name(broker, &wanted.name));
+        let (name, topic) = (
+            &wanted.name,
+            Named::by_name(call, Operation::Describe, &wanted.name),
+        );
         let mut partitions = Vec::new();
         for wanted in &wanted.partitions {
             let key = (name.as_str(), wanted.partition_index);

@@ -2,35 +2,36 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use corewood_wire::TopicId;
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::ErrorCode;
 use corewood_wire::kafka::metadata::{
     MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataResponseBroker,
     MetadataResponsePartition, MetadataResponseTopic,
 };
 
+use super::Call;
 use super::cluster::{controller_id, numbers};
 use super::targets::Named;
-use super::{Broker, Call};
 use crate::cluster::{ChangeError, NewTopic, Node, NodeId, Rejection, Roster, Topic, TopicName};
 use crate::partitions::{Catalog, Hosted};
 use crate::protocols::kafka::errors::Refusal;
 use crate::runtime::Turn;
+use crate::services::access::On;
 
 /// The first version in which a topic may be named by its id.
 const TOPIC_ID_VERSION_MIN: i16 = 12;
-/// Bits of Kafka's ACL operations: all that apply to a topic, and to the cluster.
-const ALL_TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-const ALL_CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
-pub(super) fn cluster_operations(asked_for: bool) -> i32 {
-    match asked_for {
-        true => ALL_CLUSTER_OPERATIONS,
-        false => i32::MIN,
+pub(super) fn cluster_operations(call: Call<'_>, asked: bool) -> i32 {
+    match asked && !call.may(Operation::Describe, On::Cluster) {
+        true => 0,
+        false => call.operations(asked, On::Cluster),
     }
 }
 
 pub(super) async fn handle(
-    Call { broker, version }: Call<'_>,
+    call @ Call {
+        broker, version, ..
+    }: Call<'_>,
     request: MetadataRequest,
 ) -> MetadataResponse {
     let may_create =
@@ -46,6 +47,7 @@ pub(super) async fn handle(
             topics.extend(
                 catalog
                     .listed()
+                    .filter(|it| call.may(Operation::Describe, On::Topic(&it.topic.name)))
                     .map(|hosted| describe(&catalog, &hosted.topic)),
             );
         }
@@ -55,15 +57,19 @@ pub(super) async fn handle(
                 let by_id = version >= TOPIC_ID_VERSION_MIN && wanted.topic_id != TopicId::NONE;
                 let key = by_id.then_some(wanted.topic_id).ok_or(wanted.name.clone());
                 if seen.insert(key) {
-                    topics.push(answer(broker, wanted, by_id, may_create).await);
+                    topics.push(answer(call, wanted, by_id, may_create).await);
                 }
                 turn.yield_if_over().await;
             }
         }
     }
     if request.include_topic_authorized_operations {
-        for topic in &mut topics {
-            topic.topic_authorized_operations = ALL_TOPIC_OPERATIONS;
+        for topic in topics
+            .iter_mut()
+            .filter(|it| it.error_code != ErrorCode::TOPIC_AUTHORIZATION_FAILED)
+        {
+            let name = topic.name.as_deref().unwrap_or_default();
+            topic.topic_authorized_operations = call.operations(true, On::Topic(name));
         }
     }
     let roster = broker.partitions.catalog().roster.clone();
@@ -72,6 +78,7 @@ pub(super) async fn handle(
         cluster_id: Some(broker.profile.cluster_id.clone()),
         controller_id: controller_id(&roster),
         cluster_authorized_operations: cluster_operations(
+            call,
             request.include_cluster_authorized_operations,
         ),
         topics,
@@ -80,15 +87,15 @@ pub(super) async fn handle(
 }
 
 async fn answer(
-    broker: &Broker,
+    call @ Call { broker, .. }: Call<'_>,
     wanted: MetadataRequestTopic,
     by_id: bool,
     may_create: bool,
 ) -> MetadataResponseTopic {
     let name = wanted.name.unwrap_or_default();
     let found = match by_id {
-        true => Named::by_id(broker, wanted.topic_id).0,
-        false => find_or_create(broker, &name, may_create).await,
+        true => Named::by_id(call, Operation::Describe, wanted.topic_id).0,
+        false => find_or_create(call, &name, may_create).await,
     };
     match found {
         Ok(hosted) => describe(&broker.partitions.catalog(), &hosted.topic),
@@ -102,15 +109,17 @@ async fn answer(
 }
 
 async fn find_or_create(
-    broker: &Broker,
+    call @ Call { broker, .. }: Call<'_>,
     name: &str,
     may_create: bool,
 ) -> Result<Arc<Hosted>, ErrorCode> {
-    if let Ok(hosted) = Named::by_name(broker, name).0 {
-        return Ok(hosted);
+    match Named::by_name(call, Operation::Describe, name).0 {
+        Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {}
+        known => return known,
     }
     let legal = TopicName::new(name).map_err(|rejection| Refusal::from(rejection).code)?;
     if may_create && !legal.is_internal() {
+        call.require_creating(name)?;
         let topic = NewTopic::with_defaults(legal);
         match broker.controller.create_topic(topic, false).await {
             Ok(_) | Err(ChangeError::Rejected(Rejection::TopicExists(_))) => {}
@@ -118,7 +127,7 @@ async fn find_or_create(
             Err(error) => return Err(Refusal::from(error).code),
         }
     }
-    Named::by_name(broker, name).0
+    Named::by_name(call, Operation::Describe, name).0
 }
 
 /// A node that is cut off lists itself only if it must, so that clients ask another next time.

@@ -1,7 +1,9 @@
 //! One file per request.
 
+mod access;
 mod administer_held;
 pub(super) mod api_versions;
+mod call;
 mod cluster;
 mod configs;
 mod create_partitions;
@@ -20,58 +22,43 @@ mod shares;
 mod targets;
 mod transactions;
 
-use std::net::SocketAddr;
 use std::time::Instant;
 
 use bytes::Bytes;
+pub(super) use call::Call;
 use corewood_storage::Isolation;
-use corewood_wire::kafka::{ApiKey, DecodeError, Request, RequestHeader, Str};
+use corewood_wire::kafka::{ApiKey, DecodeError, Request, RequestHeader};
 
 use super::Broker;
 use super::response::Response;
 use crate::services::transactions::Connection;
 
-/// What a handler knows beside its request.
-#[derive(Clone, Copy)]
-struct Call<'a> {
-    broker: &'a Broker,
-    version: i16,
-}
-
 /// What lasts as long as a connection.
 pub(super) struct Client {
-    address: SocketAddr,
     connection: Connection,
     fetch_session: Option<fetch::OpenSession>,
     share_session: Option<Box<shares::Session>>,
 }
 
 impl Client {
-    pub(super) fn new(address: SocketAddr) -> Self {
+    pub(super) fn new() -> Self {
         Self {
-            address,
             connection: Connection(Instant::now()),
             fetch_session: None,
             share_session: None,
         }
     }
-
-    /// As Java prints an address, which is what Kafka's tools expect.
-    fn host(&self) -> Str {
-        format!("/{}", self.address.ip().to_canonical()).into()
-    }
 }
 
-/// Answers any request but Produce and those of a rebalance. One that is waiting gives up when `hurry` completes.
+/// Answers any request but Produce and those of a login or a rebalance. One that is waiting gives up
+/// when `hurry` completes.
 pub(super) async fn handle(
-    broker: &Broker,
+    call: Call<'_>,
     client: &mut Client,
     header: &RequestHeader,
     body: Bytes,
     hurry: impl Future<Output = ()>,
 ) -> Result<Response, DecodeError> {
-    let version = header.version;
-    let call = Call { broker, version };
     macro_rules! by {
         ($handler:path $(, $more:expr)*) => {{
             let handler = async |call, request| $handler(call, request $(, $more)*).await;
@@ -114,9 +101,9 @@ pub(super) async fn handle(
         ApiKey::DeleteGroups => by!(groups::admin::delete),
         ApiKey::DescribeGroups => by!(groups::admin::describe),
         ApiKey::ListGroups => by!(groups::admin::list),
-        ApiKey::ConsumerGroupHeartbeat => by!(groups::teams::heartbeat, header, client),
+        ApiKey::ConsumerGroupHeartbeat => by!(groups::teams::heartbeat, header),
         ApiKey::ConsumerGroupDescribe => by!(groups::teams::describe),
-        ApiKey::ShareGroupHeartbeat => by!(groups::teams::share_heartbeat, header, client),
+        ApiKey::ShareGroupHeartbeat => by!(groups::teams::share_heartbeat, header),
         ApiKey::ShareGroupDescribe => by!(groups::teams::describe_shared),
         ApiKey::ShareFetch => {
             Box::pin(shares::fetch::respond(
@@ -138,6 +125,16 @@ pub(super) async fn handle(
         ApiKey::OffsetCommit => by!(groups::offsets::commit),
         ApiKey::OffsetDelete => by!(groups::offsets::delete),
         ApiKey::OffsetFetch => by!(groups::offsets::fetch),
+        ApiKey::DescribeAcls => by!(access::acls::describe),
+        ApiKey::CreateAcls => by!(access::acls::create),
+        ApiKey::DeleteAcls => by!(access::acls::delete),
+        ApiKey::DescribeClientQuotas => by!(access::quotas::describe),
+        ApiKey::AlterClientQuotas => by!(access::quotas::alter),
+        ApiKey::DescribeUserScramCredentials => by!(access::users::describe),
+        ApiKey::AlterUserScramCredentials => by!(access::users::alter),
+        ApiKey::SaslHandshake | ApiKey::SaslAuthenticate => {
+            unreachable!("these change who the client is")
+        }
         ApiKey::JoinGroup | ApiKey::SyncGroup => unreachable!("these give up their leases"),
     }
 }

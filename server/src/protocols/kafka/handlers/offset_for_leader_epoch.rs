@@ -1,4 +1,5 @@
 use corewood_storage::Isolation;
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::ErrorCode;
 use corewood_wire::kafka::offset_for_leader_epoch::{
     EpochEndOffset, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse,
@@ -11,13 +12,13 @@ use crate::partitions::Query;
 use crate::protocols::kafka::errors::partition_error_code;
 
 pub(super) async fn handle(
-    Call { broker, .. }: Call<'_>,
+    call @ Call { broker, .. }: Call<'_>,
     request: OffsetForLeaderEpochRequest,
 ) -> OffsetForLeaderEpochResponse {
     let mut response = OffsetForLeaderEpochResponse::default();
     let mut queries = Vec::new();
     for wanted in request.topics {
-        let topic = Named::by_name(broker, &wanted.topic);
+        let topic = Named::by_name(call, Operation::Describe, &wanted.topic);
         let partitions = wanted.partitions.iter().map(|wanted| {
             let target = topic.target(wanted.partition, wanted.current_leader_epoch);
             queries.extend(target.map(|target| (target, Query::EpochEnd(wanted.leader_epoch))));

@@ -3,6 +3,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::produce::{
     PartitionProduceData, PartitionProduceResponse, ProduceRequest, ProduceResponse,
     TOPIC_ID_VERSION_MIN, TopicProduceResponse, ZSTD_VERSION_MIN,
@@ -11,7 +12,8 @@ use corewood_wire::kafka::{DecodeError, ErrorCode, Frame, RequestHeader};
 use corewood_wire::{LeaderEpoch, Offset, Timestamp};
 
 use super::targets::Named;
-use super::{Broker, Call, transactions};
+use super::{Call, transactions};
+use crate::cluster::policy::Direction;
 use crate::partitions::{Acks, Append, Stored};
 use crate::protocols::kafka::errors::Refusal;
 use crate::protocols::kafka::sequences::Sequences;
@@ -40,22 +42,28 @@ pub(in super::super) enum Outcome {
 /// Checks the request's batches and puts them in line. The future waits for them to be durable.
 /// With it comes whether the connection may go on to its next request.
 pub(in super::super) async fn begin(
-    broker: &Broker,
+    call @ Call {
+        broker, version, ..
+    }: Call<'_>,
     sequences: Rc<Sequences>,
     header: RequestHeader,
     body: Bytes,
 ) -> Result<(impl Future<Output = Outcome> + use<>, bool), DecodeError> {
+    let throttle_time_ms = call.charge(Direction::Produce, body.len());
     let request: ProduceRequest = header.decode_body(body)?;
-    let (version, acks, now) = (header.version, request.acks, runtime::now());
+    let (acks, now) = (request.acks, runtime::now());
     let topics = request.topic_data.iter();
     let entries: usize = topics.map(|data| 1 + data.partition_data.len()).sum();
     let lease = broker.budget.charge_response(entries * ENTRY_BYTES);
-    let mut response = ProduceResponse::default();
+    let mut response = ProduceResponse {
+        throttle_time_ms,
+        ..Default::default()
+    };
     let (mut appends, mut sent) = (Vec::new(), Vec::with_capacity(entries));
     let (mut turn, mut intake, mut may_hold) = (Turn::begin(), Intake::default(), false);
     for data in request.topic_data {
         let has_id = version >= TOPIC_ID_VERSION_MIN;
-        let topic = Named::by_either(broker, has_id, data.topic_id, &data.name);
+        let topic = Named::by_either(call, Operation::Write, has_id, data.topic_id, &data.name);
         let stamps_time = topic.hosted().is_ok_and(|it| it.settings.log_append_time);
         may_hold |= topic.hosted().is_ok_and(|it| it.settings.delays);
         let mut partition_responses = Vec::with_capacity(data.partition_data.len());
@@ -67,14 +75,7 @@ pub(in super::super) async fn begin(
                 base_offset: Offset::NONE,
                 ..Default::default()
             };
-            match prepare(
-                Call { broker, version },
-                &topic,
-                data,
-                acks,
-                now,
-                &mut intake,
-            ) {
+            match prepare(call, &topic, data, acks, now, &mut intake) {
                 Ok(mut append) => {
                     append.set_follows_unacknowledged(noted.follows_unacknowledged);
                     appends.push(append);
@@ -98,7 +99,7 @@ pub(in super::super) async fn begin(
         .iter()
         .any(|it| it.batch().header().is_transactional())
     {
-        let (call, id) = (Call { broker, version }, request.transactional_id);
+        let id = request.transactional_id;
         let verdicts = Box::pin(transactions::writes::vouch(call, id, take(&mut appends))).await;
         for (answer, verdict) in open_answers(&mut response).zip(verdicts) {
             match verdict {
@@ -152,7 +153,9 @@ fn answers(response: &mut ProduceResponse) -> impl Iterator<Item = &mut Partitio
 }
 
 fn prepare(
-    Call { broker, version }: Call<'_>,
+    Call {
+        broker, version, ..
+    }: Call<'_>,
     topic: &Named,
     data: PartitionProduceData,
     acks: i16,

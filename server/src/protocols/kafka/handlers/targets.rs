@@ -6,29 +6,72 @@ use std::sync::Arc;
 use corewood_wire::kafka::ErrorCode;
 use corewood_wire::{LeaderEpoch, TopicId};
 
-use super::Broker;
+use super::Call;
 use crate::partitions::{Hosted, Target};
 use crate::protocols::kafka::errors::partition_error_code;
+use crate::services::access::On;
+use corewood_wire::access::Operation;
 
-/// A topic that a request names, or why it cannot be used.
+/// A topic that a request names, or why it cannot be used. There is no way to one without a right.
 pub(super) struct Named(pub Result<Arc<Hosted>, ErrorCode>);
 
 impl Named {
-    pub(super) fn by_name(broker: &Broker, name: &str) -> Self {
-        let hosted = broker.partitions.catalog().by_name(name).cloned();
+    /// Only a client that has the right learns whether it exists.
+    pub(super) fn by_name(call: Call<'_>, right: Operation, name: &str) -> Self {
+        let hosted = call.broker.partitions.catalog().by_name(name).cloned();
+        match hosted {
+            Some(hosted) => Self::guarded(call, right, hosted),
+            None => Self(
+                call.require(right, On::Topic(name))
+                    .and(Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)),
+            ),
+        }
+    }
+
+    pub(super) fn by_id(call: Call<'_>, right: Operation, id: TopicId) -> Self {
+        let hosted = call.broker.partitions.catalog().by_id(id).cloned();
+        hosted.map_or(Self(Err(ErrorCode::UNKNOWN_TOPIC_ID)), |it| {
+            Self::guarded(call, right, it)
+        })
+    }
+
+    /// For a request that takes the right to alter the cluster, or to act as a part of it.
+    pub(super) fn for_operator(call: Call<'_>, name: &str) -> Self {
+        if !call.may(Operation::ClusterAction, On::Cluster)
+            && let Err(code) = call.require(Operation::Alter, On::Cluster)
+        {
+            return Self(Err(code));
+        }
+        let hosted = call.broker.partitions.catalog().by_name(name).cloned();
         Self(hosted.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))
     }
 
-    pub(super) fn by_id(broker: &Broker, id: TopicId) -> Self {
-        let hosted = broker.partitions.catalog().by_id(id).cloned();
-        Self(hosted.ok_or(ErrorCode::UNKNOWN_TOPIC_ID))
+    /// A side has records of its main topic, and so takes the right to that too.
+    fn guarded(call: Call<'_>, right: Operation, hosted: Arc<Hosted>) -> Self {
+        let mut verdict = call.require(right, On::Topic(&hosted.topic.name));
+        if hosted.topic.name.side().is_some()
+            && let Some(main) = call
+                .broker
+                .partitions
+                .catalog()
+                .by_id(hosted.topic.id.kin(0))
+        {
+            verdict = verdict.and_then(|()| call.require(right, On::Topic(&main.topic.name)));
+        }
+        Self(verdict.map(|()| hosted))
     }
 
     /// Newer versions of a request carry the id, and older ones the name.
-    pub(super) fn by_either(broker: &Broker, has_id: bool, id: TopicId, name: &str) -> Self {
+    pub(super) fn by_either(
+        call: Call<'_>,
+        right: Operation,
+        has_id: bool,
+        id: TopicId,
+        name: &str,
+    ) -> Self {
         match has_id {
-            true => Self::by_id(broker, id),
-            false => Self::by_name(broker, name),
+            true => Self::by_id(call, right, id),
+            false => Self::by_name(call, right, name),
         }
     }
 

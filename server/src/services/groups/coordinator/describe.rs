@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use bytes::Bytes;
+use corewood_storage::LogId;
 use corewood_wire::Offset;
 use corewood_wire::kafka::describe_groups::{DescribedGroup, DescribedGroupMember};
 use corewood_wire::kafka::list_groups::ListedGroup;
@@ -15,6 +16,13 @@ use super::group::{Group, Phase};
 use super::members::Member;
 use super::offsets::Commit;
 use super::{Coordinator, World};
+
+#[derive(Debug)]
+pub(crate) struct Summary {
+    pub listed: ListedGroup,
+    pub members: usize,
+    pub offsets: Vec<(LogId, Offset)>,
+}
 
 fn show(partition_index: i32, commit: Option<&Commit>) -> OffsetFetchResponsePartitions {
     let mut shown = OffsetFetchResponsePartitions {
@@ -91,17 +99,47 @@ impl Coordinator {
     }
 
     pub(crate) fn list(&self) -> Vec<ListedGroup> {
-        let entry = |group: &Group| ListedGroup {
-            group_id: group.id.clone(),
-            protocol_type: group.protocol_type.clone(),
-            group_state: group.state().into(),
-            group_type: group.team.as_ref().map_or("classic", |it| it.kind()).into(),
+        self.groups.values().map(|group| group.listed()).collect()
+    }
+
+    pub(crate) fn summaries(&self, World { topics, .. }: World<'_>) -> Vec<Summary> {
+        let summary = |group: &Group| {
+            let offsets = group
+                .offsets
+                .iter()
+                .filter(|(topic, partition, it)| it.applies(topic, *partition, topics));
+            Summary {
+                listed: group.listed(),
+                members: group
+                    .team
+                    .as_ref()
+                    .map_or(group.members.len(), |it| it.len()),
+                offsets: offsets
+                    .map(|(_, partition, it)| {
+                        (
+                            LogId {
+                                topic: it.topic_id,
+                                partition,
+                            },
+                            it.offset,
+                        )
+                    })
+                    .collect(),
+            }
         };
-        self.groups.values().map(|group| entry(group)).collect()
+        self.groups.values().map(|group| summary(group)).collect()
     }
 }
 
 impl Group {
+    fn listed(&self) -> ListedGroup {
+        ListedGroup {
+            group_id: self.id.clone(),
+            protocol_type: self.protocol_type.clone(),
+            group_state: self.state().into(),
+            group_type: self.team.as_ref().map_or("classic", |it| it.kind()).into(),
+        }
+    }
     fn state(&self) -> &'static str {
         self.team
             .as_ref()

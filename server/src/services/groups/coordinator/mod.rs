@@ -28,6 +28,7 @@ use std::time::{Duration, Instant};
 
 use corewood_wire::ProducerId;
 use corewood_wire::kafka::{ErrorCode, Str, offsets_log};
+pub(crate) use describe::Summary;
 use group::Group;
 pub(crate) use join::Join;
 use memory::Memory;

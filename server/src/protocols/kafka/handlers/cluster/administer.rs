@@ -1,19 +1,32 @@
 use std::collections::BTreeMap;
 
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::administer_cluster::{
     AdministerClusterRequest, AdministerClusterResponse, ClusterNode, UnsettledPartition, action,
 };
 
 use super::super::{Broker, Call};
 use super::numbers;
-use crate::cluster::{Election, NodeId, Overview, Rebalance, Standing};
+use crate::cluster::{Election, NodeId, Overview, Rebalance};
 use crate::protocols::kafka::errors::Refusal;
-use crate::settings::{HostPort, reachable_address};
+use crate::services::access::On;
+use crate::settings::reachable_address;
 
 pub(in super::super) async fn handle(
-    Call { broker, .. }: Call<'_>,
+    call @ Call { broker, .. }: Call<'_>,
     request: AdministerClusterRequest,
 ) -> AdministerClusterResponse {
+    let right = if request.action == action::DESCRIBE {
+        Operation::Describe
+    } else {
+        Operation::Alter
+    };
+    if let Err(error_code) = call.require(right, On::Cluster) {
+        return AdministerClusterResponse {
+            error_code,
+            ..Default::default()
+        };
+    }
     let (error_code, error_message) = Refusal::fields(&act(broker, request).await);
     let overview = broker.controller.overview().await;
     let mut response = AdministerClusterResponse {
@@ -89,16 +102,11 @@ async fn act(broker: &Broker, request: AdministerClusterRequest) -> Result<(), R
 fn describe_nodes(overview: Overview) -> BTreeMap<NodeId, ClusterNode> {
     let members = overview.nodes.into_iter().map(|(id, node, votes)| {
         let it = node.registration;
-        let (host, port) = (it.host, it.port);
-        let state = match node.standing {
-            Standing::Up => "up",
-            Standing::Stopping => "stopping",
-            Standing::Down => "down",
-        };
+
         ClusterNode {
             node_id: id.0,
-            state: state.into(),
-            client_address: (it.holds_data).then(|| HostPort { host, port }.to_string().into()),
+            state: node.standing.name().into(),
+            client_address: it.client_address().map(Into::into),
             cluster_address: it.address.map(Into::into),
             rack: it.rack.map(Into::into),
             holds_data: it.holds_data,

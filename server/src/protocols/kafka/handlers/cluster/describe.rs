@@ -12,7 +12,7 @@ const BROKERS: i8 = 1;
 const CONTROLLERS: i8 = 2;
 
 pub(in super::super) async fn handle(
-    Call { broker, .. }: Call<'_>,
+    call @ Call { broker, .. }: Call<'_>,
     request: DescribeClusterRequest,
 ) -> DescribeClusterResponse {
     if request.endpoint_type != BROKERS {
@@ -43,6 +43,7 @@ pub(in super::super) async fn handle(
         controller_id: controller_id(&roster),
         brokers: brokers.collect(),
         cluster_authorized_operations: cluster_operations(
+            call,
             request.include_cluster_authorized_operations,
         ),
         ..Default::default()

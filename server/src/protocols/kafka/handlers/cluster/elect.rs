@@ -1,6 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::elect_leaders::{
     ElectLeadersRequest, ElectLeadersResponse, PREFERRED, PartitionResult, ReplicaElectionResult,
     TopicPartitions, UNCLEAN,
@@ -12,19 +13,41 @@ use super::super::{Broker, Call};
 use crate::cluster::{Election, Rejection};
 use crate::partitions::Hosted;
 use crate::protocols::kafka::errors::Refusal;
+use crate::services::access::On;
 
 /// How long the answer waits for the old leaders to have handed over, and how often it looks.
 const HANDOVER_WAIT_MAX: Duration = Duration::from_secs(5);
 const LOOK_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(in super::super) async fn handle(
-    Call { broker, .. }: Call<'_>,
+    call @ Call { broker, .. }: Call<'_>,
     request: ElectLeadersRequest,
 ) -> ElectLeadersResponse {
     let refuse = |error_code| ElectLeadersResponse {
         error_code,
         ..Default::default()
     };
+    if let Err(error_code) = call.require(Operation::Alter, On::Cluster) {
+        // Version 0 has no code but those of its partitions.
+        let refused = |partition_id| PartitionResult {
+            partition_id,
+            error_code,
+            error_message: None,
+        };
+        let topics =
+            request
+                .topic_partitions
+                .into_iter()
+                .flatten()
+                .map(|it| ReplicaElectionResult {
+                    partition_result: it.partitions.into_iter().map(refused).collect(),
+                    topic: it.topic,
+                });
+        return ElectLeadersResponse {
+            replica_election_results: topics.collect(),
+            ..refuse(error_code)
+        };
+    }
     let election = match request.election_type {
         PREFERRED => Election::Preferred,
         UNCLEAN => Election::Unclean(None),

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::alter_partition_reassignments::{
     AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse,
     ReassignablePartitionResponse, ReassignableTopicResponse,
@@ -13,9 +14,10 @@ use super::super::Call;
 use super::numbers;
 use crate::cluster::{NodeId, Reassignment, Topic};
 use crate::protocols::kafka::errors::Refusal;
+use crate::services::access::On;
 
 pub(in super::super) async fn alter(
-    Call { broker, .. }: Call<'_>,
+    call @ Call { broker, .. }: Call<'_>,
     request: AlterPartitionReassignmentsRequest,
 ) -> AlterPartitionReassignmentsResponse {
     let may_resize = request.allow_replication_factor_change;
@@ -28,8 +30,11 @@ pub(in super::super) async fn alter(
             may_resize,
         })
     });
-    let outcomes = broker.controller.reassign(wishes.collect()).await;
-    let outcomes = outcomes.map_err(Refusal::from);
+    let outcomes = async {
+        call.require(Operation::Alter, On::Cluster)?;
+        Ok(broker.controller.reassign(wishes.collect()).await?)
+    };
+    let outcomes = outcomes.await;
     let (error_code, error_message) = Refusal::fields(&outcomes);
     let mut outcomes = outcomes.unwrap_or_default().into_iter();
     let responses = request.topics.into_iter().map(|topic| {
@@ -60,9 +65,16 @@ pub(in super::super) async fn alter(
 }
 
 pub(in super::super) async fn list(
-    Call { broker, .. }: Call<'_>,
+    call @ Call { broker, .. }: Call<'_>,
     request: ListPartitionReassignmentsRequest,
 ) -> ListPartitionReassignmentsResponse {
+    if let Err(error_code) = call.require(Operation::Describe, On::Cluster) {
+        return ListPartitionReassignmentsResponse {
+            error_code,
+            error_message: None,
+            ..Default::default()
+        };
+    }
     let catalog = broker.partitions.catalog();
     let topics = match request.topics {
         None => (catalog.listed())

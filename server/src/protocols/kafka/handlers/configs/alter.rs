@@ -1,5 +1,6 @@
 //! AlterConfigs and IncrementalAlterConfigs. The first is the second, starting from nothing.
 
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::configs::{operation, resource};
 use corewood_wire::kafka::incremental_alter_configs::{
     AlterConfigsResource, AlterConfigsResourceResponse, AlterableConfig,
@@ -7,25 +8,27 @@ use corewood_wire::kafka::incremental_alter_configs::{
 };
 use corewood_wire::kafka::{ErrorCode, alter_configs as whole};
 
-use super::super::{Broker, Call, repeated};
+use super::super::{Call, repeated};
 use super::Resource;
 use crate::cluster::{
-    Definition, Edit, QueueReconfiguration, QueueSettings, Reconfiguration, Rejection, Scope,
+    DEAD_LETTERS_SETTING, Definition, Edit, QueueReconfiguration, QueueSettings, Reconfiguration,
+    Rejection, Scope,
 };
 use crate::protocols::kafka::errors::Refusal;
+use crate::services::access::On;
 
 pub(in super::super) async fn incrementally(
-    Call { broker, .. }: Call<'_>,
+    call: Call<'_>,
     request: IncrementalAlterConfigsRequest,
 ) -> IncrementalAlterConfigsResponse {
     IncrementalAlterConfigsResponse {
-        responses: alter_all(broker, request, false).await,
+        responses: alter_all(call, request, false).await,
         ..Default::default()
     }
 }
 
 pub(in super::super) async fn wholly(
-    Call { broker, .. }: Call<'_>,
+    call: Call<'_>,
     request: whole::AlterConfigsRequest,
 ) -> whole::AlterConfigsResponse {
     let set = |config: whole::AlterableConfig| AlterableConfig {
@@ -48,7 +51,7 @@ pub(in super::super) async fn wholly(
         resources: request.resources.into_iter().map(resource).collect(),
         validate_only: request.validate_only,
     };
-    let answers = alter_all(broker, request, true).await;
+    let answers = alter_all(call, request, true).await;
     whole::AlterConfigsResponse {
         responses: answers.into_iter().map(answer).collect(),
         ..Default::default()
@@ -60,7 +63,7 @@ fn key(resource: &AlterConfigsResource) -> (i8, &str) {
 }
 
 async fn alter_all(
-    broker: &Broker,
+    call: Call<'_>,
     request: IncrementalAlterConfigsRequest,
     from_scratch: bool,
 ) -> Vec<AlterConfigsResourceResponse> {
@@ -69,7 +72,7 @@ async fn alter_all(
     for wanted in &request.resources {
         let outcome = match repeated.contains(&key(wanted)) {
             true => Err(Refusal::invalid("the request names this more than once")),
-            false => alter(broker, wanted, from_scratch, request.validate_only).await,
+            false => alter(call, wanted, from_scratch, request.validate_only).await,
         };
         let (mut error_code, error_message) = Refusal::fields(&outcome);
         // Kafka keeps this code for the settings of topics.
@@ -87,7 +90,7 @@ async fn alter_all(
 }
 
 async fn alter(
-    broker: &Broker,
+    call @ Call { broker, .. }: Call<'_>,
     wanted: &AlterConfigsResource,
     from_scratch: bool,
     dry_run: bool,
@@ -101,11 +104,25 @@ async fn alter(
             "name a topic; defaults are set on brokers",
         ));
     }
-    let scope = match Resource::find(broker, wanted.resource_type, &wanted.resource_name)? {
+    let scope = match Resource::find(
+        call,
+        Operation::AlterConfigs,
+        wanted.resource_type,
+        &wanted.resource_name,
+    )? {
         Resource::Topic(hosted) => Scope::Topic(hosted.topic.id),
         Resource::ThisBroker => Scope::Node(broker.profile.node),
         Resource::AllBrokers => Scope::Cluster,
         Resource::Queue(queue) => {
+            let letters = wanted.configs.iter().filter(|it| {
+                it.name == DEAD_LETTERS_SETTING && it.config_operation == operation::SET
+            });
+            for topic in letters
+                .filter_map(|it| Some(it.value.as_ref()?.trim()))
+                .filter(|it| !it.is_empty())
+            {
+                call.require(Operation::Write, On::Topic(topic))?;
+            }
             let edits = wanted
                 .configs
                 .iter()

@@ -1,3 +1,4 @@
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::configs::kind;
 use corewood_wire::kafka::describe_configs::{
     DescribeConfigsRequest, DescribeConfigsResourceResult, DescribeConfigsResponse,
@@ -11,7 +12,7 @@ use crate::protocols::kafka::errors::Refusal;
 use crate::runtime::Turn;
 
 pub(in super::super) async fn handle(
-    Call { broker, .. }: Call<'_>,
+    call @ Call { broker, .. }: Call<'_>,
     request: DescribeConfigsRequest,
 ) -> DescribeConfigsResponse {
     let mut response = DescribeConfigsResponse::default();
@@ -23,7 +24,12 @@ pub(in super::super) async fn handle(
         if !answered.insert((wanted.resource_type, name.clone())) {
             continue;
         }
-        let resource = Resource::find(broker, wanted.resource_type, &name);
+        let resource = Resource::find(
+            call,
+            Operation::DescribeConfigs,
+            wanted.resource_type,
+            &name,
+        );
         let (error_code, error_message) = Refusal::fields(&resource);
         let mut configs = resource.map_or(Vec::new(), |resource| describe(broker, &resource));
         if let Some(keys) = wanted.configuration_keys.filter(|keys| !keys.is_empty()) {

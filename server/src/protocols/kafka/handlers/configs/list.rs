@@ -1,3 +1,4 @@
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::ErrorCode;
 use corewood_wire::kafka::configs::resource::{
     BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP, TOPIC,
@@ -7,14 +8,23 @@ use corewood_wire::kafka::list_config_resources::{
 };
 
 use super::super::Call;
+use crate::services::access::On;
 
 const KNOWN: [i8; 5] = [TOPIC, BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP];
 
 pub(in super::super) async fn handle(
-    Call { broker, version }: Call<'_>,
+    call @ Call {
+        broker, version, ..
+    }: Call<'_>,
     request: ListConfigResourcesRequest,
 ) -> ListConfigResourcesResponse {
     let mut response = ListConfigResourcesResponse::default();
+    if let Err(error_code) = call.require(Operation::DescribeConfigs, On::Cluster) {
+        return ListConfigResourcesResponse {
+            error_code,
+            ..response
+        };
+    }
     let wanted: &[i8] = match request.resource_types.as_slice() {
         _ if version == 0 => &[CLIENT_METRICS],
         [] => &KNOWN,

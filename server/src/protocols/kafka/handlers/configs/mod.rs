@@ -7,14 +7,16 @@ mod read_only;
 
 use std::sync::Arc;
 
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::ErrorCode;
 use corewood_wire::kafka::configs::{resource, source};
 
-use super::Broker;
+use super::Call;
 use super::targets::Named;
 use crate::cluster::{Source, TopicName};
 use crate::partitions::Hosted;
 use crate::protocols::kafka::errors::Refusal;
+use crate::services::access::On;
 
 /// A thing that has settings.
 enum Resource {
@@ -26,12 +28,23 @@ enum Resource {
 }
 
 impl Resource {
-    fn find(broker: &Broker, resource_type: i8, name: &str) -> Result<Self, Refusal> {
-        let node = broker.profile.node.0;
+    fn find(
+        call: Call<'_>,
+        right: Operation,
+        resource_type: i8,
+        name: &str,
+    ) -> Result<Self, Refusal> {
+        let node = call.broker.profile.node.0;
+        let guarded = match resource_type {
+            resource::TOPIC => On::Topic(name),
+            resource::GROUP => On::Group(name),
+            _ => On::Cluster,
+        };
+        call.require(right, guarded)?;
         match resource_type {
             resource::TOPIC => {
                 TopicName::new(name)?;
-                Ok(Self::Topic(Named::by_name(broker, name).0?))
+                Ok(Self::Topic(Named::by_name(call, right, name).0?))
             }
             resource::BROKER if name.is_empty() => Ok(Self::AllBrokers),
             resource::BROKER if name == node.to_string() => Ok(Self::ThisBroker),

@@ -37,6 +37,15 @@ fn values(
     let advertised = settings.advertise.as_ref().unwrap_or(&settings.listen);
     let nodes = roster.nodes.values().filter(|it| it.takes_replicas());
     let default_replicas = settings.default_replicas.among(nodes.count());
+    let protocol = match (
+        profile.settings.auth.iter().any(|it| it.takes_password()),
+        profile.settings.tls_cert.is_some(),
+    ) {
+        (false, false) => "PLAINTEXT",
+        (false, true) => "SSL",
+        (true, false) => "SASL_PLAINTEXT",
+        (true, true) => "SASL_SSL",
+    };
     let int_ms = |time: Duration| i32::try_from(time.as_millis()).unwrap_or(i32::MAX);
     macro_rules! table {
         ($($name:literal, $kind:ident, $value:expr;)*) => {
@@ -44,7 +53,7 @@ fn values(
         };
     }
     table! {
-        "advertised.listeners", List, format!("PLAINTEXT://{advertised}");
+        "advertised.listeners", List, format!("{protocol}://{advertised}");
         "auto.create.topics.enable", Boolean, settings.auto_create_topics;
         "broker.id", Int, profile.node.0;
         "connections.max.idle.ms", Long, settings.idle_timeout.as_millis();
@@ -53,7 +62,7 @@ fn values(
         "group.initial.rebalance.delay.ms", Int, int_ms(settings.initial_rebalance_delay);
         "group.max.session.timeout.ms", Int, int_ms(settings.session_timeout_max);
         "group.min.session.timeout.ms", Int, int_ms(settings.session_timeout_min);
-        "listeners", List, format!("PLAINTEXT://{}", settings.listen);
+        "listeners", List, format!("{protocol}://{}", settings.listen);
         "log.dirs", List, settings.data_dir.display();
         "max.connections", Int, settings.connections_max;
         "node.id", Int, profile.node.0;

@@ -9,7 +9,9 @@ use corewood_wire::kafka::fetch::{
 };
 use corewood_wire::kafka::{ErrorCode, Records, RequestHeader};
 
+use super::Call;
 use super::wanted::{TopicKey, Wanted};
+use crate::cluster::policy::Direction;
 use crate::protocols::kafka::response::Response;
 
 /// The first version whose clients know KAFKA_STORAGE_ERROR.
@@ -88,7 +90,9 @@ impl Answer {
         &mut topics.last_mut().expect("it has been listed").partitions
     }
 
-    pub(super) fn encode(self, header: &RequestHeader) -> Response {
+    pub(super) fn encode(mut self, call: Call<'_>, header: &RequestHeader) -> Response {
+        let bytes = self.batches.iter().map(Batches::bytes).sum();
+        self.response.throttle_time_ms = call.charge(Direction::Consume, bytes);
         Response {
             frame: header.encode_response::<FetchRequest>(&self.response),
             batches: self.batches,

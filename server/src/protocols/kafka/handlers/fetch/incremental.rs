@@ -5,7 +5,7 @@ use std::pin::pin;
 use corewood_storage::Read;
 use corewood_wire::kafka::ErrorCode;
 
-use super::super::Broker;
+use super::super::{Broker, Call};
 use super::Terms;
 use super::answer::Answer;
 use super::session::{self, Finding, Session};
@@ -76,7 +76,7 @@ impl OpenSession {
 
     pub(super) async fn fetch(
         &mut self,
-        broker: &Broker,
+        call @ Call { broker, .. }: Call<'_>,
         Terms {
             limit,
             patience,
@@ -95,7 +95,7 @@ impl OpenSession {
         loop {
             session.note_changes(subscription.take_notices());
             let (tags, wanted) = session.due();
-            let located = Located::find(broker, &wanted, isolation);
+            let located = Located::find(call, &wanted, isolation);
             let outcomes = broker.partitions.read(&located.fetches, limit).await;
             let is_last = !may_wait || located.has_refusals() || patience.is_met_by(&outcomes);
 

@@ -15,7 +15,7 @@ use corewood_wire::kafka::{DecodeError, ErrorCode, RequestHeader};
 pub(super) use incremental::OpenSession;
 use wanted::{Located, Wanted, size};
 
-use super::{Broker, Call, isolation};
+use super::{Call, isolation};
 use crate::partitions::Patience;
 use crate::protocols::kafka::response::Response;
 
@@ -34,11 +34,11 @@ struct Terms {
 }
 
 impl Terms {
-    fn new(broker: &Broker, request: &FetchRequest) -> Self {
+    fn new(call @ Call { broker, .. }: Call<'_>, request: &FetchRequest) -> Self {
         let wait = Duration::from_millis(size(request.max_wait_ms) as u64);
         Self {
             limit: ReadLimit {
-                bytes: size(request.max_bytes).min(RESPONSE_BYTES_MAX),
+                bytes: call.within_quota(size(request.max_bytes).min(RESPONSE_BYTES_MAX)),
                 memory_bytes: broker.budget.shared_bytes_max(),
                 at_least_one: true,
             },
@@ -53,14 +53,16 @@ impl Terms {
 
 /// `kept` is the connection's one session.
 pub(super) async fn respond(
-    Call { broker, version }: Call<'_>,
+    call @ Call {
+        broker, version, ..
+    }: Call<'_>,
     kept: &mut Option<OpenSession>,
     header: &RequestHeader,
     body: Bytes,
     hurry: impl Future<Output = ()>,
 ) -> Result<Response, DecodeError> {
     let request: FetchRequest = header.decode_body(body)?;
-    let terms = Terms::new(broker, &request);
+    let terms = Terms::new(call, &request);
     let mut answer = Answer::new(version);
     let (id, epoch) = (request.session_id, request.session_epoch);
     let has_ids = version >= TOPIC_ID_VERSION_MIN;
@@ -82,27 +84,27 @@ pub(super) async fn respond(
             let resumed = OpenSession::resume(kept, id, epoch, has_ids, &wanted, &forgotten);
             if resumed.is_err() || kept.is_none() {
                 answer.response.error_code = resumed.err().unwrap_or(ErrorCode::NONE);
-                return Ok(answer.encode(header));
+                return Ok(answer.encode(call, header));
             }
             kept.as_mut()
         }
     };
     match session {
-        Some(open) => open.fetch(broker, terms, hurry, &mut answer).await,
-        None => fetch_all(broker, &wanted, terms, hurry, &mut answer).await,
+        Some(open) => open.fetch(call, terms, hurry, &mut answer).await,
+        None => fetch_all(call, &wanted, terms, hurry, &mut answer).await,
     }
-    Ok(answer.encode(header))
+    Ok(answer.encode(call, header))
 }
 
 /// The answer names no session, which tells the client to name every partition again next time.
 async fn fetch_all(
-    broker: &Broker,
+    call @ Call { broker, .. }: Call<'_>,
     wanted: &[Wanted],
     mut terms: Terms,
     hurry: impl Future<Output = ()>,
     answer: &mut Answer,
 ) {
-    let located = Located::find(broker, wanted, terms.isolation);
+    let located = Located::find(call, wanted, terms.isolation);
     if located.has_refusals() {
         terms.patience.bytes_min = 0;
     }

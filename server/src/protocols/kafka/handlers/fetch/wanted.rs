@@ -3,11 +3,12 @@
 use std::rc::Rc;
 
 use corewood_storage::{Isolation, LogError, Read};
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::fetch::{FetchTopic, ForgottenTopic};
 use corewood_wire::kafka::{ErrorCode, Str};
 use corewood_wire::{LeaderEpoch, Offset, TopicId};
 
-use super::super::Broker;
+use super::super::Call;
 use super::super::targets::Named;
 use crate::partitions::{Fetch, PartitionError, Target};
 use crate::protocols::kafka::errors::partition_error_code;
@@ -28,10 +29,10 @@ impl TopicKey {
         }
     }
 
-    fn find(&self, broker: &Broker) -> Named {
+    fn find(&self, call: Call<'_>) -> Named {
         match self {
-            Self::Id(id) => Named::by_id(broker, *id),
-            Self::Name(name) => Named::by_name(broker, name),
+            Self::Id(id) => Named::by_id(call, Operation::Read, *id),
+            Self::Name(name) => Named::by_name(call, Operation::Read, name),
         }
     }
 }
@@ -92,11 +93,11 @@ pub(super) struct Located {
 }
 
 impl Located {
-    pub(super) fn find(broker: &Broker, wanted: &[Wanted], isolation: Isolation) -> Self {
+    pub(super) fn find(call: Call<'_>, wanted: &[Wanted], isolation: Isolation) -> Self {
         let mut fetches = Vec::with_capacity(wanted.len());
         let mut refusals = Vec::with_capacity(wanted.len());
         for (topic, run) in by_topic(wanted) {
-            let topic = topic.find(broker);
+            let topic = topic.find(call);
             for wanted in run {
                 let target = topic.target(wanted.partition, wanted.leader_epoch);
                 refusals.push(target.err());

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::delete_groups::{
     DeletableGroupResult, DeleteGroupsRequest, DeleteGroupsResponse,
 };
@@ -11,13 +12,12 @@ use corewood_wire::kafka::describe_groups::{
 use corewood_wire::kafka::list_groups::{ListGroupsRequest, ListGroupsResponse};
 use corewood_wire::kafka::{ErrorCode, Str};
 
-use super::answer;
+use super::{answer, ask};
 use crate::protocols::kafka::handlers::{Call, distinct, shares};
+use crate::services::access::On;
 
 /// The first version of DescribeGroups in which a missing group is an error.
 const GROUP_NOT_FOUND_VERSION_MIN: i16 = 6;
-/// Bits of Kafka's ACL operations: all that apply to a group.
-pub(super) const ALL_GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
 
 /// An empty filter lets everything through.
 fn filter(words: &[Str]) -> impl Fn(&str) -> bool + use<> {
@@ -26,7 +26,7 @@ fn filter(words: &[Str]) -> impl Fn(&str) -> bool + use<> {
 }
 
 pub(crate) async fn list(
-    Call { broker, .. }: Call<'_>,
+    call @ Call { broker, .. }: Call<'_>,
     request: ListGroupsRequest,
 ) -> ListGroupsResponse {
     let (mut groups, is_whole) = broker.groups.gather(|it, _| it.list()).await;
@@ -35,6 +35,9 @@ pub(crate) async fn list(
         filter(&request.types_filter),
     );
     groups.retain(|group| has_state(&group.group_state) && has_type(&group.group_type));
+    if !call.may(Operation::Describe, On::Cluster) {
+        groups.retain(|group| call.may(Operation::Describe, On::Group(&group.group_id)));
+    }
     groups.sort_unstable_by(|left, right| left.group_id.cmp(&right.group_id));
     ListGroupsResponse {
         error_code: match is_whole {
@@ -47,25 +50,26 @@ pub(crate) async fn list(
 }
 
 pub(crate) async fn describe(
-    Call { broker, version }: Call<'_>,
+    call: Call<'_>,
     request: DescribeGroupsRequest,
 ) -> DescribeGroupsResponse {
     let mut response = DescribeGroupsResponse::default();
     for group_id in distinct(request.groups) {
         let id = group_id.clone();
-        let found = broker.groups.ask(&group_id, move |it, _| it.describe(&id));
+        let found = ask(call, Operation::Describe, &group_id, move |it, _| {
+            it.describe(&id)
+        });
         let mut group = match found.await {
             Ok(Some(group)) => group,
-            Ok(None) => missing(group_id, version),
+            Ok(None) => missing(group_id, call.version),
             Err(error_code) => DescribedGroup {
                 error_code,
                 group_id,
                 ..Default::default()
             },
         };
-        if request.include_authorized_operations && !group.error_code.is_error() {
-            group.authorized_operations = ALL_GROUP_OPERATIONS;
-        }
+        let is_asked = request.include_authorized_operations && !group.error_code.is_error();
+        group.authorized_operations = call.operations(is_asked, On::Group(&group.group_id));
         response.groups.push(group);
     }
     response
@@ -85,20 +89,17 @@ fn missing(group_id: Str, version: i16) -> DescribedGroup {
     }
 }
 
-pub(crate) async fn delete(
-    Call { broker, .. }: Call<'_>,
-    request: DeleteGroupsRequest,
-) -> DeleteGroupsResponse {
+pub(crate) async fn delete(call: Call<'_>, request: DeleteGroupsRequest) -> DeleteGroupsResponse {
     // All are begun before any is awaited, so that they share their writes to the disk.
     let mut begun = Vec::new();
     for group_id in distinct(request.groups_names) {
         let id = group_id.clone();
         let taken = async {
-            shares::offsets::forget_all(broker, &group_id).await?;
-            broker
-                .groups
-                .ask(&group_id, move |it, world| it.delete(&id, world))
-                .await
+            shares::offsets::forget_all(call, &group_id).await?;
+            ask(call, Operation::Delete, &group_id, move |it, world| {
+                it.delete(&id, world)
+            })
+            .await
         };
         begun.push((taken.await, group_id));
     }

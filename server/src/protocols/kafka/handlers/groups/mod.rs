@@ -7,9 +7,11 @@ pub(super) mod offsets;
 pub(crate) mod rebalance;
 pub(super) mod teams;
 
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::ErrorCode;
 
-use super::Broker;
+use super::Call;
+use crate::services::access::On;
 use crate::services::groups::Coordinator;
 use crate::services::{Pending, World};
 
@@ -19,11 +21,23 @@ async fn answer<T>(taken: Result<Pending<T>, ErrorCode>) -> Result<T, ErrorCode>
     taken?.await.or(Err(ErrorCode::NOT_COORDINATOR))
 }
 
-/// Has the coordinator of `group` do something that may take a write.
+/// Runs `job` on the coordinator of `group`, if the client has that `right` to it.
+pub(super) async fn ask<T: Send + 'static>(
+    call: Call<'_>,
+    right: Operation,
+    group: &str,
+    job: impl FnOnce(&mut Coordinator, World<'_>) -> T + Send + 'static,
+) -> Result<T, ErrorCode> {
+    call.require(right, On::Group(group))?;
+    call.broker.groups.ask(group, job).await
+}
+
+/// As [`ask`], for something that may take a write.
 pub(super) async fn perform<T: Send + 'static>(
-    broker: &Broker,
+    call: Call<'_>,
+    right: Operation,
     group: &str,
     job: impl FnOnce(&mut Coordinator, World<'_>) -> Pending<T> + Send + 'static,
 ) -> Result<T, ErrorCode> {
-    answer(broker.groups.ask(group, job).await).await
+    answer(ask(call, right, group, job).await).await
 }

@@ -3,22 +3,26 @@
 use std::collections::HashSet;
 
 use corewood_wire::Offset;
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::ErrorCode;
 use corewood_wire::kafka::offset_commit::{
     OffsetCommitRequest, OffsetCommitRequestTopic, OffsetCommitResponse,
     OffsetCommitResponsePartition, OffsetCommitResponseTopic,
 };
-use corewood_wire::kafka::offset_delete::{OffsetDeleteRequest, OffsetDeleteResponse};
+use corewood_wire::kafka::offset_delete::{
+    OffsetDeleteRequest, OffsetDeleteResponse, OffsetDeleteResponsePartition,
+    OffsetDeleteResponseTopic,
+};
 use corewood_wire::kafka::offset_fetch::{
     OffsetFetchRequest, OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics,
     OffsetFetchResponse, OffsetFetchResponseGroup, OffsetFetchResponsePartition,
     OffsetFetchResponsePartitions, OffsetFetchResponseTopic, OffsetFetchResponseTopics,
 };
 
-use super::perform;
-use crate::protocols::kafka::Broker;
+use super::{ask, perform};
 use crate::protocols::kafka::handlers::Call;
 use crate::services::World;
+use crate::services::access::On;
 use crate::services::groups::{Coordinator, Stake};
 
 /// The first version of OffsetCommit whose clients know GROUP_ID_NOT_FOUND.
@@ -26,72 +30,128 @@ const GROUP_NOT_FOUND_VERSION_MIN: i16 = 9;
 /// The first version of OffsetFetch with an error code for the whole group.
 const GROUP_ERROR_VERSION_MIN: i16 = 2;
 const GROUP_LIST_VERSION_MIN: i16 = 8;
+const DENIED: ErrorCode = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
 
 pub(crate) async fn commit(
-    Call { broker, version }: Call<'_>,
+    call @ Call { version, .. }: Call<'_>,
     request: OffsetCommitRequest,
 ) -> OffsetCommitResponse {
     let if_unknown = match version >= GROUP_NOT_FOUND_VERSION_MIN {
         true => ErrorCode::GROUP_ID_NOT_FOUND,
         false => ErrorCode::ILLEGAL_GENERATION,
     };
-    store(broker, request, Ok(None), if_unknown).await
+    store(call, request, Ok(None), if_unknown).await
 }
 
 /// Commits offsets, or with a `stake` stages them. If that is an error, each gets it.
 pub(crate) async fn store(
-    broker: &Broker,
-    request: OffsetCommitRequest,
+    call: Call<'_>,
+    mut request: OffsetCommitRequest,
     stake: Result<Option<Stake>, ErrorCode>,
     if_unknown: ErrorCode,
 ) -> OffsetCommitResponse {
+    let stake = stake.and_then(|it| {
+        call.require(Operation::Read, On::Group(&request.group_id))
+            .map(|()| it)
+    });
+    let denied = Vec::from_iter(
+        request
+            .topics
+            .extract_if(.., |it| stake.is_ok() && is_denied(call, &it.name)),
+    );
     let request = std::sync::Arc::new(request);
     let outcome = async {
         let (sent, stake) = (request.clone(), stake?);
         let commit = move |it: &mut Coordinator, world: World<'_>| {
             it.commit(&sent, stake, if_unknown, world)
         };
-        perform(broker, &request.group_id, commit).await
+        perform(call, Operation::Read, &request.group_id, commit).await
     };
-    outcome.await.unwrap_or_else(|error_code| {
-        let refuse = |topic: &OffsetCommitRequestTopic| OffsetCommitResponseTopic {
-            name: topic.name.clone(),
-            partitions: (topic.partitions.iter())
-                .map(|partition| OffsetCommitResponsePartition {
-                    partition_index: partition.partition_index,
-                    error_code,
-                })
-                .collect(),
-        };
-        OffsetCommitResponse {
-            topics: request.topics.iter().map(refuse).collect(),
-            ..Default::default()
-        }
-    })
+    let mut response = outcome.await.unwrap_or_else(|code| OffsetCommitResponse {
+        topics: request
+            .topics
+            .iter()
+            .map(|it| refuse_commits(it, code))
+            .collect(),
+        ..Default::default()
+    });
+    response
+        .topics
+        .extend(denied.iter().map(|it| refuse_commits(it, DENIED)));
+    response
+}
+
+/// It takes the right to read a topic to change an offset in it.
+fn is_denied(call: Call<'_>, topic: &str) -> bool {
+    call.require(Operation::Read, On::Topic(topic)).is_err()
+}
+
+fn refuse_commits(
+    topic: &OffsetCommitRequestTopic,
+    error_code: ErrorCode,
+) -> OffsetCommitResponseTopic {
+    let partitions = topic
+        .partitions
+        .iter()
+        .map(|it| OffsetCommitResponsePartition {
+            partition_index: it.partition_index,
+            error_code,
+        });
+    OffsetCommitResponseTopic {
+        name: topic.name.clone(),
+        partitions: partitions.collect(),
+    }
 }
 
 pub(crate) async fn delete(
-    Call { broker, .. }: Call<'_>,
-    request: OffsetDeleteRequest,
+    call: Call<'_>,
+    mut request: OffsetDeleteRequest,
 ) -> OffsetDeleteResponse {
-    let group = request.group_id.clone();
-    let outcome = perform(broker, &group, move |coordinator, world| {
-        coordinator.delete_offsets(&request, world)
-    });
-    outcome
+    let (group, denied) = (
+        request.group_id.clone(),
+        Vec::from_iter(
+            request
+                .topics
+                .extract_if(.., |it| is_denied(call, &it.name)),
+        ),
+    );
+    let outcome = perform(
+        call,
+        Operation::Delete,
+        &group,
+        move |coordinator, world| coordinator.delete_offsets(&request, world),
+    );
+    let mut response = outcome
         .await
         .unwrap_or_else(|error_code| OffsetDeleteResponse {
             error_code,
             ..Default::default()
-        })
+        });
+    for topic in denied
+        .into_iter()
+        .filter(|_| !response.error_code.is_error())
+    {
+        let partitions = topic
+            .partitions
+            .iter()
+            .map(|it| OffsetDeleteResponsePartition {
+                partition_index: it.partition_index,
+                error_code: DENIED,
+            });
+        response.topics.push(OffsetDeleteResponseTopic {
+            partitions: partitions.collect(),
+            name: topic.name,
+        });
+    }
+    response
 }
 
 pub(crate) async fn fetch(
-    Call { broker, version }: Call<'_>,
+    call @ Call { version, .. }: Call<'_>,
     request: OffsetFetchRequest,
 ) -> OffsetFetchResponse {
     if version < GROUP_LIST_VERSION_MIN {
-        return fetch_in_old_form(broker, version, request).await;
+        return fetch_in_old_form(call, request).await;
     }
     let (mut response, mut seen) = (OffsetFetchResponse::default(), HashSet::new());
     for wanted in request.groups {
@@ -99,7 +159,7 @@ pub(crate) async fn fetch(
         response
             .groups
             .push(match seen.insert(wanted.group_id.clone()) {
-                true => fetch_group(broker, wanted, request.require_stable).await,
+                true => fetch_group(call, wanted, request.require_stable).await,
                 false => OffsetFetchResponseGroup {
                     group_id: wanted.group_id,
                     topics: Vec::new(),
@@ -111,19 +171,47 @@ pub(crate) async fn fetch(
 }
 
 async fn fetch_group(
-    broker: &Broker,
-    wanted: OffsetFetchRequestGroup,
+    call: Call<'_>,
+    mut wanted: OffsetFetchRequestGroup,
     require_stable: bool,
 ) -> OffsetFetchResponseGroup {
     let group_id = wanted.group_id.clone();
-    let found = broker.groups.ask(&group_id, move |coordinator, world| {
-        let mut offsets = coordinator.fetch(&wanted.group_id, wanted.topics.as_deref(), world);
-        if require_stable {
-            coordinator.withhold_unstable(&wanted.group_id, &mut offsets);
-        }
-        offsets
+    let is_denied = |topic: &mut OffsetFetchRequestTopics| {
+        call.require(Operation::Describe, On::Topic(&topic.name))
+            .is_err()
+    };
+    let denied = wanted
+        .topics
+        .as_mut()
+        .map(|it| Vec::from_iter(it.extract_if(.., is_denied)));
+    let found = ask(
+        call,
+        Operation::Describe,
+        &group_id,
+        move |coordinator, world| {
+            let mut offsets = coordinator.fetch(&wanted.group_id, wanted.topics.as_deref(), world);
+            if require_stable {
+                coordinator.withhold_unstable(&wanted.group_id, &mut offsets);
+            }
+            offsets
+        },
+    );
+    let found = found.await.map(|mut topics| {
+        topics.retain(|it| call.may(Operation::Describe, On::Topic(&it.name)));
+        topics.extend(denied.into_iter().flatten().map(|topic| {
+            let refuse = |partition_index| OffsetFetchResponsePartitions {
+                partition_index,
+                committed_offset: Offset::NONE,
+                error_code: DENIED,
+                ..Default::default()
+            };
+            OffsetFetchResponseTopics {
+                partitions: topic.partition_indexes.into_iter().map(refuse).collect(),
+                name: topic.name,
+            }
+        }));
+        topics
     });
-    let found = found.await;
     OffsetFetchResponseGroup {
         error_code: found.as_ref().err().copied().unwrap_or_default(),
         topics: found.unwrap_or_default(),
@@ -132,8 +220,7 @@ async fn fetch_group(
 }
 
 async fn fetch_in_old_form(
-    broker: &Broker,
-    version: i16,
+    call @ Call { version, .. }: Call<'_>,
     request: OffsetFetchRequest,
 ) -> OffsetFetchResponse {
     let renew = |topic: &OffsetFetchRequestTopic| OffsetFetchRequestTopics {
@@ -145,7 +232,7 @@ async fn fetch_in_old_form(
         topics: (request.topics.as_ref()).map(|topics| topics.iter().map(renew).collect()),
         ..Default::default()
     };
-    let found = fetch_group(broker, wanted, request.require_stable).await;
+    let found = fetch_group(call, wanted, request.require_stable).await;
     let error_code = found.error_code;
     let topics = match error_code.is_error() && version < GROUP_ERROR_VERSION_MIN {
         true => (request.topics.into_iter().flatten())

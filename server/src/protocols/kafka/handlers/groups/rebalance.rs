@@ -1,14 +1,14 @@
 //! JoinGroup and SyncGroup.
 
 use bytes::Bytes;
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::join_group::{JoinGroupRequest, JoinGroupResponse};
 use corewood_wire::kafka::sync_group::{SyncGroupRequest, SyncGroupResponse};
 use corewood_wire::kafka::{ApiKey, DecodeError, ErrorCode, Frame, RequestHeader, Str};
 use uuid::Uuid;
 
-use super::answer;
-use crate::protocols::kafka::Broker;
-use crate::protocols::kafka::handlers::Client;
+use super::{answer, ask};
+use crate::protocols::kafka::handlers::Call;
 use crate::runtime::Lease;
 use crate::services::Pending;
 use crate::services::groups::Join;
@@ -25,20 +25,19 @@ pub(crate) fn covers(api_key: ApiKey) -> bool {
 /// Answers JoinGroup or SyncGroup. The coordinator copies what it keeps, so the request's frame and
 /// `lease` are let go of before the wait. If `hurry` ends that, the member's place is kept.
 pub(crate) async fn respond(
-    broker: &Broker,
-    client: &Client,
+    call: Call<'_>,
     mut header: RequestHeader,
     (body, lease): (Bytes, Lease),
     hurry: impl Future<Output = ()>,
 ) -> Result<Frame, DecodeError> {
     let client_id = header.client_id.take().unwrap_or_default();
     if header.api_key == ApiKey::JoinGroup {
-        let join = describe_join(header.decode_body(body)?, header.version, client_id, client);
+        let join = describe_join(header.decode_body(body)?, client_id, call);
         let group = Str::copied(&join.request.group_id);
         let member_id = Str::copied(&join.request.member_id);
-        let taken = broker
-            .groups
-            .ask(&group, move |it, world| it.join(&join, world));
+        let taken = ask(call, Operation::Read, &group, move |it, world| {
+            it.join(&join, world)
+        });
         let outcome = wait(taken.await, lease, hurry).await;
         let response = outcome.unwrap_or_else(|error_code| JoinGroupResponse {
             error_code,
@@ -51,9 +50,9 @@ pub(crate) async fn respond(
     drop(client_id);
     let request: SyncGroupRequest = header.decode_body(body)?;
     let group = Str::copied(&request.group_id);
-    let taken = broker
-        .groups
-        .ask(&group, move |it, world| it.sync(&request, world));
+    let taken = ask(call, Operation::Read, &group, move |it, world| {
+        it.sync(&request, world)
+    });
     let outcome = wait(taken.await, lease, hurry).await;
     let response = outcome.unwrap_or_else(|error_code| SyncGroupResponse {
         error_code,
@@ -64,15 +63,14 @@ pub(crate) async fn respond(
 
 fn describe_join(
     mut request: JoinGroupRequest,
-    version: i16,
     client_id: Str,
-    client: &Client,
+    call @ Call { version, .. }: Call<'_>,
 ) -> Join {
     if version < REBALANCE_TIMEOUT_VERSION_MIN {
         request.rebalance_timeout_ms = request.session_timeout_ms;
     }
     Join {
-        client_host: client.host(),
+        client_host: call.host(),
         unique: Uuid::new_v4(),
         can_retry_with_id: version >= MEMBER_ID_REQUIRED_VERSION_MIN,
         can_skip_assignment: version >= SKIP_ASSIGNMENT_VERSION_MIN,

@@ -1,6 +1,7 @@
 //! The heartbeats and descriptions of groups whose partitions the server assigns: those of the
 //! consumer protocol, and share groups.
 
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::consumer_group_describe::{
     ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, DescribedGroup, Member,
 };
@@ -16,16 +17,15 @@ use corewood_wire::kafka::share_group_heartbeat::{
 use corewood_wire::kafka::{ApiKey, ErrorCode, RequestHeader, Str};
 use uuid::Uuid;
 
-use super::admin::ALL_GROUP_OPERATIONS;
-use super::perform;
-use crate::protocols::kafka::handlers::{Broker, Call, Client, distinct};
+use super::{ask, perform};
+use crate::protocols::kafka::handlers::{Call, distinct};
+use crate::services::access::On;
 use crate::services::groups::Beat;
 
 pub(crate) async fn heartbeat(
-    Call { broker, version }: Call<'_>,
+    call @ Call { version, .. }: Call<'_>,
     mut request: ConsumerGroupHeartbeatRequest,
     header: &RequestHeader,
-    client: &Client,
 ) -> ConsumerGroupHeartbeatResponse {
     if version < OWN_ID_VERSION_MIN && request.member_epoch == JOIN && request.member_id.is_empty()
     {
@@ -34,22 +34,32 @@ pub(crate) async fn heartbeat(
     let group = request.group_id.clone();
     let beat = Beat {
         client_id: header.client_id.clone().unwrap_or_default(),
-        client_host: client.host(),
+        client_host: call.host(),
+        rights: call.visitor.rights().clone(),
         is_shared: header.api_key == ApiKey::ShareGroupHeartbeat,
         request,
     };
-    let outcome = perform(broker, &group, move |it, world| it.beat(&beat, world)).await;
-    outcome.unwrap_or_else(|error_code| ConsumerGroupHeartbeatResponse {
-        error_code,
-        ..Default::default()
-    })
+    let outcome = async {
+        call.require(Operation::Read, On::Group(&group))?;
+        let mut topics = beat.request.subscribed_topic_names.iter().flatten();
+        topics.try_for_each(|it| call.require(Operation::Describe, On::Topic(it)))?;
+        perform(call, Operation::Read, &group, move |it, world| {
+            it.beat(&beat, world)
+        })
+        .await
+    };
+    outcome
+        .await
+        .unwrap_or_else(|error_code| ConsumerGroupHeartbeatResponse {
+            error_code,
+            ..Default::default()
+        })
 }
 
 pub(crate) async fn share_heartbeat(
     call: Call<'_>,
     request: ShareGroupHeartbeatRequest,
     header: &RequestHeader,
-    client: &Client,
 ) -> ShareGroupHeartbeatResponse {
     let request = ConsumerGroupHeartbeatRequest {
         group_id: request.group_id,
@@ -59,7 +69,7 @@ pub(crate) async fn share_heartbeat(
         subscribed_topic_names: request.subscribed_topic_names,
         ..Default::default()
     };
-    let answer = heartbeat(call, request, header, client).await;
+    let answer = heartbeat(call, request, header).await;
     ShareGroupHeartbeatResponse {
         error_code: answer.error_code,
         error_message: answer.error_message,
@@ -71,9 +81,21 @@ pub(crate) async fn share_heartbeat(
     }
 }
 
+/// As with Kafka, a description is only for those who may know of all that is assigned.
+fn check_topics(call: Call<'_>, group: DescribedGroup) -> Result<DescribedGroup, ErrorCode> {
+    for member in &group.members {
+        let assigned = [&member.assignment, &member.target_assignment]
+            .into_iter()
+            .flat_map(|it| &it.topic_partitions);
+        let mut names = assigned.map(|it| &it.topic_name);
+        names.try_for_each(|it| call.require(Operation::Describe, On::Topic(it)))?;
+    }
+    Ok(group)
+}
+
 /// A group of another kind is not found, which has the client try DescribeGroups.
 async fn describe_all(
-    broker: &Broker,
+    call: Call<'_>,
     ids: Vec<Str>,
     is_shared: bool,
     with_operations: bool,
@@ -81,36 +103,39 @@ async fn describe_all(
     let mut groups = Vec::new();
     for group_id in distinct(ids) {
         let id = group_id.clone();
-        let found = broker
-            .groups
-            .ask(&group_id, move |it, world| match id.is_empty() {
+        let found = ask(
+            call,
+            Operation::Describe,
+            &group_id,
+            move |it, world| match id.is_empty() {
                 true => Err(ErrorCode::INVALID_GROUP_ID),
                 false => it
                     .describe_team(&id, is_shared, world)
                     .ok_or(ErrorCode::GROUP_ID_NOT_FOUND),
-            });
+            },
+        );
         let mut group = found
             .await
             .flatten()
+            .and_then(|group| check_topics(call, group))
             .unwrap_or_else(|error_code| DescribedGroup {
                 error_code,
                 group_id,
                 ..Default::default()
             });
-        if with_operations && !group.error_code.is_error() {
-            group.authorized_operations = ALL_GROUP_OPERATIONS;
-        }
+        let is_asked = with_operations && !group.error_code.is_error();
+        group.authorized_operations = call.operations(is_asked, On::Group(&group.group_id));
         groups.push(group);
     }
     groups
 }
 
 pub(crate) async fn describe(
-    Call { broker, .. }: Call<'_>,
+    call: Call<'_>,
     request: ConsumerGroupDescribeRequest,
 ) -> ConsumerGroupDescribeResponse {
     let groups = describe_all(
-        broker,
+        call,
         request.group_ids,
         false,
         request.include_authorized_operations,
@@ -122,7 +147,7 @@ pub(crate) async fn describe(
 }
 
 pub(crate) async fn describe_shared(
-    Call { broker, .. }: Call<'_>,
+    call: Call<'_>,
     request: ShareGroupDescribeRequest,
 ) -> ShareGroupDescribeResponse {
     let member = |member: Member| shared::Member {
@@ -146,7 +171,7 @@ pub(crate) async fn describe_shared(
         authorized_operations: group.authorized_operations,
     };
     let groups = describe_all(
-        broker,
+        call,
         request.group_ids,
         true,
         request.include_authorized_operations,

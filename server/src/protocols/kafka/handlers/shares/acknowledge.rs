@@ -76,7 +76,7 @@ fn judge(outcome: Result<Result<(), Objection>, PartitionError>) -> Result<(), R
 
 /// Ends when those that are taken are committed.
 pub(super) async fn settle(
-    Call { broker, version }: Call<'_>,
+    call @ Call { version, .. }: Call<'_>,
     session: &Session,
     is_renewal: bool,
     named: impl Iterator<Item = (LogId, Vec<AcknowledgementBatch>)>,
@@ -86,7 +86,7 @@ pub(super) async fn settle(
     let (mut settled, mut valid) = (Settled::new(), Vec::new());
     for (log, batches) in batches {
         let verdicts = verdicts(&batches, is_renewal && version >= RENEW_VERSION_MIN);
-        match locate(broker, log).and_then(|target| Ok((target, verdicts?))) {
+        match locate(call, log).and_then(|target| Ok((target, verdicts?))) {
             Ok(entry) if !batches.is_empty() => valid.push(entry),
             outcome => _ = settled.insert(log, outcome.map(drop)),
         }
@@ -108,7 +108,7 @@ pub(in super::super) async fn handle(
     );
     let entered = match epoch {
         OPEN => Err(ErrorCode::INVALID_SHARE_SESSION_EPOCH.into()),
-        _ => Session::enter(call.broker, kept, names, epoch),
+        _ => Session::enter(call, kept, names, epoch),
     };
     let (error_code, error_message) = Refusal::fields(&entered);
     let mut response = ShareAcknowledgeResponse {

@@ -11,10 +11,11 @@ use corewood_wire::kafka::share_fetch::{
 };
 use corewood_wire::kafka::{DecodeError, Records, RequestHeader};
 
-use super::super::{Broker, Call};
+use super::super::Call;
 use super::acknowledge::settle;
 use super::session::{Names, Session};
 use super::{by_topic, leader_hint, locate};
+use crate::cluster::policy::Direction;
 use crate::protocols::kafka::errors::Refusal;
 use crate::protocols::kafka::response::Response;
 use crate::services::queues::{Appetite, Taken};
@@ -54,7 +55,7 @@ pub(in super::super) async fn respond(
     let entries = entries
         .into_iter()
         .map(|(log, entry)| (log, show(log, entry, &mut batches)));
-    let response = ShareFetchResponse {
+    let mut response = ShareFetchResponse {
         responses: by_topic(entries, |topic_id, partitions| {
             ShareFetchableTopicResponse {
                 topic_id,
@@ -66,6 +67,8 @@ pub(in super::super) async fn respond(
         acquisition_lock_timeout_ms,
         ..Default::default()
     };
+    response.throttle_time_ms =
+        call.charge(Direction::Consume, batches.iter().map(Batches::bytes).sum());
     Ok(Response {
         frame: header.encode_response::<ShareFetchRequest>(&response),
         batches,
@@ -95,7 +98,7 @@ async fn serve(
         return Err(Refusal::invalid("a new session has nothing to acknowledge"));
     }
     let session = Session::enter(
-        broker,
+        call,
         kept,
         Names(&request.group_id, &request.member_id),
         epoch,
@@ -115,7 +118,7 @@ async fn serve(
         entries.entry(log).or_default().settled = settled;
     }
     if epoch != CLOSE && !request.is_renew_ack && request.max_records > 0 {
-        take(broker, session, &request, hurry, &mut entries).await;
+        take(call, session, &request, hurry, &mut entries).await;
     }
     let lock_ms = session.lock_ms(broker);
     Session::exit(kept, epoch).await;
@@ -123,7 +126,7 @@ async fn serve(
 }
 
 async fn take(
-    broker: &Broker,
+    call @ Call { broker, .. }: Call<'_>,
     session: &mut Session,
     request: &ShareFetchRequest,
     hurry: impl Future<Output = ()>,
@@ -133,7 +136,7 @@ async fn take(
         Duration::from_millis(size(request.max_wait_ms) as u64).min(broker.profile.timeouts.idle);
     let mut targets = Vec::new();
     for log in session.logs() {
-        match locate(broker, log) {
+        match locate(call, log) {
             Ok(target) => targets.push(target),
             Err(refusal) => {
                 (entries.entry(log).or_default().taken, wait) = (Err(refusal), Duration::ZERO)
@@ -142,7 +145,7 @@ async fn take(
     }
     let appetite = Appetite {
         messages: size(request.max_records),
-        bytes: size(request.max_bytes).min(broker.budget.shared_bytes_max()),
+        bytes: call.within_quota(size(request.max_bytes).min(broker.budget.shared_bytes_max())),
         is_strict: request.share_acquire_mode == RECORD_LIMIT,
         is_fresh: true,
     };

@@ -7,18 +7,19 @@ pub(super) mod offsets;
 mod session;
 
 use corewood_storage::LogId;
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::ErrorCode;
 use corewood_wire::kafka::share_fetch::LeaderIdAndEpoch;
 use corewood_wire::{LeaderEpoch, TopicId};
 pub(super) use session::Session;
 
-use super::Broker;
+use super::Call;
 use super::targets::Named;
 use crate::partitions::Target;
 use crate::protocols::kafka::errors::Refusal;
 
-fn locate(broker: &Broker, log: LogId) -> Result<Target, Refusal> {
-    let topic = Named::by_id(broker, log.topic);
+fn locate(call: Call<'_>, log: LogId) -> Result<Target, Refusal> {
+    let topic = Named::by_id(call, Operation::Read, log.topic);
     if topic.hosted()?.topic.name.side().is_some() {
         return Err(ErrorCode::UNKNOWN_TOPIC_ID.into());
     }

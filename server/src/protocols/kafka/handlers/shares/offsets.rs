@@ -2,6 +2,7 @@
 //! the partitions' leaders.
 
 use corewood_storage::LogId;
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::alter_share_group_offsets::{
     AlterShareGroupOffsetsRequest, AlterShareGroupOffsetsResponse,
     AlterShareGroupOffsetsResponsePartition, AlterShareGroupOffsetsResponseTopic,
@@ -18,14 +19,17 @@ use corewood_wire::kafka::describe_share_group_offsets::{
 use corewood_wire::kafka::{ErrorCode, Str};
 use corewood_wire::{LeaderEpoch, Offset, TopicId};
 
-use super::super::groups::perform;
+use super::super::groups::{ask, perform};
 use super::super::targets::Named;
 use super::super::{Broker, Call, distinct};
 use super::by_topic;
 use crate::protocols::kafka::errors::Refusal;
+use crate::services::access::On;
 use crate::services::queues::{Order, Report, Standing};
 
 const UNKNOWN: ErrorCode = ErrorCode::UNKNOWN_TOPIC_OR_PARTITION;
+
+type Found = Result<(TopicId, i32), ErrorCode>;
 
 /// Every client retries this one.
 fn judge(report: Report) -> Result<Option<Standing>, Refusal> {
@@ -33,14 +37,16 @@ fn judge(report: Report) -> Result<Option<Standing>, Refusal> {
 }
 
 /// The id of a topic that a queue can read, and its number of partitions.
-fn find(broker: &Broker, name: &str) -> (TopicId, i32) {
-    let hosted = Named::by_name(broker, name)
-        .0
-        .ok()
-        .filter(|it| it.topic.name.side().is_none());
-    hosted.map_or((TopicId::NONE, 0), |it| {
-        (it.topic.id, it.topic.partitions.len() as i32)
-    })
+fn find(call: Call<'_>, right: Operation, name: &str) -> Found {
+    let hosted = Named::by_name(call, right, name).0?;
+    let topic = Some(&hosted.topic)
+        .filter(|it| it.name.side().is_none())
+        .ok_or(UNKNOWN)?;
+    Ok((topic.id, topic.partitions.len() as i32))
+}
+
+fn id_of(found: Found) -> TopicId {
+    found.map_or(TopicId::NONE, |it| it.0)
 }
 
 /// Gives the same order to all of `logs`.
@@ -51,14 +57,17 @@ async fn command(broker: &Broker, group: &str, logs: &[LogId], order: Order) -> 
         .await
 }
 
-/// Gives each partition of the topic `name` its order. Those that do not exist have no outcome.
+/// Gives each partition of a topic its order. Those that do not exist have no outcome.
 async fn command_topic(
     broker: &Broker,
     group: &str,
-    name: &str,
+    found: Found,
     orders: &[(i32, Order)],
 ) -> Vec<Option<Result<Option<Standing>, Refusal>>> {
-    let (topic, count) = find(broker, name);
+    let (topic, count) = match found {
+        Ok(found) => found,
+        Err(code) => return vec![(code != UNKNOWN).then(|| Err(code.into())); orders.len()],
+    };
     let exists = |partition: i32| (0..count).contains(&partition);
     let valid = orders.iter().filter(|it| exists(it.0));
     let valid = valid.map(|&(partition, order)| (LogId { topic, partition }, order));
@@ -73,18 +82,22 @@ async fn command_topic(
         .collect()
 }
 
-async fn check_idle(broker: &Broker, group: &Str) -> Result<(), ErrorCode> {
+/// For a client that is to delete something of it.
+async fn check_idle(call: Call<'_>, group: &Str) -> Result<(), ErrorCode> {
     let id = group.clone();
-    broker
-        .groups
-        .ask(group, move |it, _| it.check_idle_share_group(&id))
-        .await?
+    ask(call, Operation::Delete, group, move |it, _| {
+        it.check_idle_share_group(&id)
+    })
+    .await?
 }
 
 /// If `group` is a share group that can be deleted, it loses its cursors. That comes first, so that
 /// a deletion which fails can be repeated.
-pub(in super::super) async fn forget_all(broker: &Broker, group: &Str) -> Result<(), ErrorCode> {
-    let (checked, logs) = (check_idle(broker, group).await, broker.queues.logs());
+pub(in super::super) async fn forget_all(
+    call @ Call { broker, .. }: Call<'_>,
+    group: &Str,
+) -> Result<(), ErrorCode> {
+    let (checked, logs) = (check_idle(call, group).await, broker.queues.logs());
     let forget = command(broker, group, &logs, Order::Forget);
     if checked == Err(ErrorCode::GROUP_ID_NOT_FOUND) {
         // A worker that never joined may have left some, but that must not hold up another kind of group.
@@ -112,25 +125,29 @@ fn show(
 }
 
 async fn describe_group(
-    broker: &Broker,
+    call @ Call { broker, .. }: Call<'_>,
     wanted: &DescribeShareGroupOffsetsRequestGroup,
 ) -> Result<Vec<DescribeShareGroupOffsetsResponseTopic>, ErrorCode> {
     let group = &wanted.group_id;
+    call.require(Operation::Describe, On::Group(group))?;
     if group.is_empty() {
         return Err(ErrorCode::INVALID_GROUP_ID);
     }
     broker.groups.home_of(group).await?;
     let Some(named) = &wanted.topics else {
-        let logs = broker.queues.logs();
+        let name_of = |id| Some(broker.partitions.catalog().by_id(id)?.topic.name.clone());
+        let mut logs = broker.queues.logs();
+        logs.retain(|log| {
+            name_of(log.topic).is_some_and(|it| call.may(Operation::Describe, On::Topic(&it)))
+        });
         let reports = logs
             .iter()
             .zip(command(broker, group, &logs, Order::Describe).await);
         let reports = reports.filter(|it| !matches!(it.1, Ok(None)));
         let entries = reports.map(|(&log, report)| (log, show(log.partition, judge(report))));
         return Ok(by_topic(entries, |topic_id, partitions| {
-            let topic_name = Named::by_id(broker, topic_id)
-                .0
-                .map(|it| Str::copied(&it.topic.name))
+            let topic_name = name_of(topic_id)
+                .map(|it| Str::copied(&it))
                 .unwrap_or_default();
             DescribeShareGroupOffsetsResponseTopic {
                 topic_name,
@@ -141,14 +158,15 @@ async fn describe_group(
     };
     let mut topics = Vec::new();
     for topic in named {
+        let found = find(call, Operation::Describe, &topic.topic_name);
         let orders = Vec::from_iter(topic.partitions.iter().map(|&it| (it, Order::Describe)));
         let outcomes = topic
             .partitions
             .iter()
-            .zip(command_topic(broker, group, &topic.topic_name, &orders).await);
+            .zip(command_topic(broker, group, found, &orders).await);
         topics.push(DescribeShareGroupOffsetsResponseTopic {
             topic_name: topic.topic_name.clone(),
-            topic_id: find(broker, &topic.topic_name).0,
+            topic_id: id_of(found),
             partitions: outcomes
                 .map(|(&index, it)| show(index, it.unwrap_or(Ok(None))))
                 .collect(),
@@ -158,7 +176,7 @@ async fn describe_group(
 }
 
 pub(in super::super) async fn describe(
-    Call { broker, .. }: Call<'_>,
+    call: Call<'_>,
     request: DescribeShareGroupOffsetsRequest,
 ) -> DescribeShareGroupOffsetsResponse {
     let (mut response, mut seen) = (
@@ -166,7 +184,7 @@ pub(in super::super) async fn describe(
         std::collections::HashSet::new(),
     );
     for wanted in request.groups.iter().filter(|it| seen.insert(&it.group_id)) {
-        let outcome = describe_group(broker, wanted).await;
+        let outcome = describe_group(call, wanted).await;
         response
             .groups
             .push(DescribeShareGroupOffsetsResponseGroup {
@@ -180,7 +198,7 @@ pub(in super::super) async fn describe(
 }
 
 pub(in super::super) async fn alter(
-    Call { broker, .. }: Call<'_>,
+    call @ Call { broker, .. }: Call<'_>,
     request: AlterShareGroupOffsetsRequest,
 ) -> AlterShareGroupOffsetsResponse {
     let (group, id, mut response) = (
@@ -188,7 +206,7 @@ pub(in super::super) async fn alter(
         request.group_id.clone(),
         AlterShareGroupOffsetsResponse::default(),
     );
-    if let Err(error_code) = perform(broker, group, move |it, world| {
+    if let Err(error_code) = perform(call, Operation::Read, group, move |it, world| {
         it.ensure_idle_share_group(&id, world)
     })
     .await
@@ -204,6 +222,7 @@ pub(in super::super) async fn alter(
         _ => Order::Seek(offset),
     };
     for topic in request.topics {
+        let found = find(call, Operation::Read, &topic.topic_name);
         let orders = Vec::from_iter(
             topic
                 .partitions
@@ -212,7 +231,7 @@ pub(in super::super) async fn alter(
         );
         let outcomes = orders
             .iter()
-            .zip(command_topic(broker, group, &topic.topic_name, &orders).await);
+            .zip(command_topic(broker, group, found, &orders).await);
         let partitions = outcomes.map(|(&(partition_index, _), outcome)| {
             let (error_code, error_message) =
                 Refusal::fields(&outcome.unwrap_or(Err(UNKNOWN.into())));
@@ -225,7 +244,7 @@ pub(in super::super) async fn alter(
         response
             .responses
             .push(AlterShareGroupOffsetsResponseTopic {
-                topic_id: find(broker, &topic.topic_name).0,
+                topic_id: id_of(found),
                 topic_name: topic.topic_name,
                 partitions: partitions.collect(),
             });
@@ -234,7 +253,7 @@ pub(in super::super) async fn alter(
 }
 
 pub(in super::super) async fn delete(
-    Call { broker, .. }: Call<'_>,
+    call @ Call { broker, .. }: Call<'_>,
     request: DeleteShareGroupOffsetsRequest,
 ) -> DeleteShareGroupOffsetsResponse {
     let (group, mut response) = (
@@ -243,7 +262,7 @@ pub(in super::super) async fn delete(
     );
     let checked = match group.is_empty() {
         true => Err(ErrorCode::INVALID_GROUP_ID),
-        false => check_idle(broker, group).await,
+        false => check_idle(call, group).await,
     };
     if let Err(error_code) = checked {
         return DeleteShareGroupOffsetsResponse {
@@ -252,14 +271,15 @@ pub(in super::super) async fn delete(
         };
     }
     for topic_name in distinct(request.topics.into_iter().map(|it| it.topic_name).collect()) {
-        let (topic_id, count) = find(broker, &topic_name);
+        let found = find(call, Operation::Read, &topic_name);
+        let (topic_id, count) = found.unwrap_or((TopicId::NONE, 0));
         let logs = Vec::from_iter((0..count).map(|partition| LogId {
             topic: topic_id,
             partition,
         }));
-        let outcome = match count {
-            0 => Err(UNKNOWN.into()),
-            _ => command(broker, group, &logs, Order::Forget)
+        let outcome = match found {
+            Err(code) => Err(code.into()),
+            Ok(_) => command(broker, group, &logs, Order::Forget)
                 .await
                 .into_iter()
                 .try_for_each(|it| judge(it).map(drop)),

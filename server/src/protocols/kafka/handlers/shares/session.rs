@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 
 use corewood_storage::LogId;
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::share_fetch::{CLOSE, OPEN};
 use corewood_wire::kafka::{ErrorCode, Str};
 
-use super::super::Broker;
+use super::super::{Broker, Call};
 use crate::protocols::kafka::errors::Refusal;
 use crate::runtime::Lease;
+use crate::services::access::On;
 use crate::services::queues::Worker;
 
 /// What a session takes beside its names, and for each of its partitions.
@@ -40,7 +42,7 @@ impl Session {
     /// The session that a request with `epoch` belongs to. A member that opens its session again
     /// keeps its messages.
     pub(super) fn enter<'a>(
-        broker: &Broker,
+        call @ Call { broker, .. }: Call<'_>,
         kept: &'a mut Option<Box<Self>>,
         names: Names<'_>,
         epoch: i32,
@@ -49,6 +51,7 @@ impl Session {
         if group.is_empty() || member.is_empty() {
             return Err(Refusal::invalid("the group and the member need ids"));
         }
+        call.require(Operation::Read, On::Group(group))?;
         let is_own = |it: &Self| it.worker.queue() == group && it.member == member;
         if epoch == OPEN && !kept.as_deref().is_some_and(is_own) {
             *kept = None;

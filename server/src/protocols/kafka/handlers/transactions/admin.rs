@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::ErrorCode;
 use corewood_wire::kafka::describe_transactions::{
     DescribeTransactionsRequest, DescribeTransactionsResponse, TransactionState,
@@ -12,9 +13,10 @@ use corewood_wire::kafka::transactions_log::STATUS_NAMES;
 use crate::protocols::kafka::handlers::{Call, distinct};
 use crate::runtime::{self, Turn};
 use crate::services::Pattern;
+use crate::services::access::On;
 
 pub(crate) async fn describe(
-    Call { broker, .. }: Call<'_>,
+    call @ Call { broker, .. }: Call<'_>,
     request: DescribeTransactionsRequest,
 ) -> DescribeTransactionsResponse {
     let mut response = DescribeTransactionsResponse::default();
@@ -28,21 +30,25 @@ pub(crate) async fn describe(
                     .ok_or(ErrorCode::TRANSACTIONAL_ID_NOT_FOUND),
             }
         });
-        let state = found
-            .await
-            .flatten()
-            .unwrap_or_else(|error_code| TransactionState {
-                error_code,
-                transactional_id,
-                ..Default::default()
-            });
+        let found = async {
+            call.require(Operation::Describe, On::TransactionalId(&transactional_id))?;
+            found.await?
+        };
+        let mut state = found.await.unwrap_or_else(|error_code| TransactionState {
+            error_code,
+            transactional_id,
+            ..Default::default()
+        });
+        state
+            .topics
+            .retain(|it| call.may(Operation::Describe, On::Topic(&it.topic)));
         response.transaction_states.push(state);
     }
     response
 }
 
 pub(crate) async fn list(
-    Call { broker, .. }: Call<'_>,
+    call @ Call { broker, .. }: Call<'_>,
     request: ListTransactionsRequest,
 ) -> ListTransactionsResponse {
     let mut response = ListTransactionsResponse::default();
@@ -60,7 +66,10 @@ pub(crate) async fn list(
     let producers = HashSet::<_>::from_iter(request.producer_id_filters);
     let (now, mut turn) = (runtime::now(), Turn::begin());
     for (listed, began_at) in all {
-        if (states.is_empty() || states.contains(&listed.transaction_state))
+        if call.may(
+            Operation::Describe,
+            On::TransactionalId(&listed.transactional_id),
+        ) && (states.is_empty() || states.contains(&listed.transaction_state))
             && (producers.is_empty() || producers.contains(&listed.producer_id))
             && (request.duration_filter < 0 || now.0 - began_at.0 > request.duration_filter)
             && pattern

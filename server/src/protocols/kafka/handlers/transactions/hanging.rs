@@ -4,6 +4,7 @@
 use std::collections::HashSet;
 
 use corewood_storage::ProducerStatus;
+use corewood_wire::access::Operation;
 use corewood_wire::batch::Decision;
 use corewood_wire::kafka::describe_producers::{
     DescribeProducersRequest, DescribeProducersResponse, PartitionResponse, ProducerState,
@@ -44,12 +45,15 @@ fn show(status: ProducerStatus) -> ProducerState {
 }
 
 pub(crate) async fn describe_producers(
-    Call { broker, .. }: Call<'_>,
+    call @ Call { broker, .. }: Call<'_>,
     request: DescribeProducersRequest,
 ) -> DescribeProducersResponse {
     let (mut response, mut seen) = (DescribeProducersResponse::default(), HashSet::new());
     for wanted in &request.topics {
-        let (topic, mut partitions) = (Named::by_name(broker, &wanted.name), Vec::new());
+        let (topic, mut partitions) = (
+            Named::by_name(call, Operation::Read, &wanted.name),
+            Vec::new(),
+        );
         for &partition_index in &wanted.partition_indexes {
             if !seen.insert((&wanted.name, partition_index)) {
                 continue;
@@ -69,14 +73,14 @@ pub(crate) async fn describe_producers(
 }
 
 pub(crate) async fn abort(
-    Call { broker, .. }: Call<'_>,
+    call @ Call { broker, .. }: Call<'_>,
     request: WriteTxnMarkersRequest,
 ) -> WriteTxnMarkersResponse {
     let mut response = WriteTxnMarkersResponse::default();
     for marker in &request.markers {
         let mut topics = Vec::new();
         for wanted in &marker.topics {
-            let (topic, mut partitions) = (Named::by_name(broker, &wanted.name), Vec::new());
+            let (topic, mut partitions) = (Named::for_operator(call, &wanted.name), Vec::new());
             for &partition_index in &wanted.partition_indexes {
                 let outcome = abort_one(broker, marker, &topic, partition_index).await;
                 partitions.push(WritableTxnMarkerPartitionResult {

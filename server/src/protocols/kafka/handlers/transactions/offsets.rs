@@ -1,6 +1,7 @@
 //! TxnOffsetCommit, which is an OffsetCommit with a stake in a transaction.
 
 use corewood_wire::ProducerIdentity;
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::ErrorCode;
 use corewood_wire::kafka::offset_commit::{
     OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic,
@@ -14,6 +15,7 @@ use corewood_wire::kafka::txn_offset_commit::{
 
 use super::{dated, is_passing};
 use crate::protocols::kafka::handlers::{Call, groups};
+use crate::services::access::On;
 use crate::services::groups::Stake;
 
 const ABORTABLE_VERSION_MIN: i16 = 4;
@@ -31,7 +33,7 @@ pub(crate) async fn commit(
         topics: request.topics.into_iter().map(plain_topic).collect(),
         ..Default::default()
     };
-    let answer = groups::offsets::store(call.broker, plain, stake, ErrorCode::ILLEGAL_GENERATION);
+    let answer = groups::offsets::store(call, plain, stake, ErrorCode::ILLEGAL_GENERATION);
     TxnOffsetCommitResponse {
         topics: answer
             .await
@@ -44,9 +46,16 @@ pub(crate) async fn commit(
 }
 
 async fn stake(
-    Call { broker, version }: Call<'_>,
+    call @ Call {
+        broker, version, ..
+    }: Call<'_>,
     request: &TxnOffsetCommitRequest,
 ) -> Result<Stake, ErrorCode> {
+    call.require(
+        Operation::Write,
+        On::TransactionalId(&request.transactional_id),
+    )?;
+    call.require(Operation::Read, On::Group(&request.group_id))?;
     let producer = ProducerIdentity::new(request.producer_id, request.producer_epoch);
     let home = [broker.groups.home_of(&request.group_id).await?];
     let (id, may_add) = (&request.transactional_id, version >= ENROLMENT_VERSION_MIN);

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use corewood_storage::LogId;
+use corewood_wire::access::Operation;
 use corewood_wire::batch::Decision;
 use corewood_wire::kafka::add_offsets_to_txn::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
 use corewood_wire::kafka::add_partitions_to_txn::{
@@ -16,15 +17,34 @@ use corewood_wire::{ProducerEpoch, ProducerId, ProducerIdentity};
 
 use super::dated;
 use crate::protocols::kafka::handlers::Call;
-use crate::services::transactions::{Connection, Wish};
+use crate::protocols::kafka::handlers::targets::Named;
+use crate::services::access::On;
+use crate::services::transactions::{Connection, Grant, Wish};
 
 /// The first versions whose clients know PRODUCER_FENCED: of InitProducerId, and of the others.
 const INIT_FENCED_VERSION_MIN: i16 = 4;
 const FENCED_VERSION_MIN: i16 = 2;
 
+/// Puts `wish` to the coordinator of `id`, if the client may write that.
+async fn put(call: Call<'_>, id: &Str, wish: Wish) -> Result<Grant, ErrorCode> {
+    call.require(Operation::Write, On::TransactionalId(id))?;
+    call.broker.transactions.wish(id, wish).await
+}
+
+async fn new_producer(call: Call<'_>) -> Result<ProducerIdentity, ErrorCode> {
+    if !call.visitor.rights().allow_writing_some_topic() {
+        call.require(Operation::IdempotentWrite, On::Cluster)?;
+    }
+    let id = call.broker.controller.new_producer_id().await;
+    Ok(ProducerIdentity::new(
+        id.or(Err(ErrorCode::COORDINATOR_NOT_AVAILABLE))?,
+        ProducerEpoch(0),
+    ))
+}
+
 /// A producer without a transactional id gets a new id every time, whatever it had before.
 pub(crate) async fn init(
-    Call { broker, version }: Call<'_>,
+    call @ Call { version, .. }: Call<'_>,
     request: InitProducerIdRequest,
 ) -> InitProducerIdResponse {
     let held = ProducerIdentity::new(request.producer_id, request.producer_epoch);
@@ -38,13 +58,10 @@ pub(crate) async fn init(
             let timeout =
                 Duration::from_millis(request.transaction_timeout_ms.try_into().unwrap_or(0));
             let held = has_id.then_some(held);
-            let grant = broker.transactions.wish(id, Wish::Begin { timeout, held });
+            let grant = put(call, id, Wish::Begin { timeout, held });
             grant.await.map(|grant| grant.producer)
         }
-        None => match broker.controller.new_producer_id().await {
-            Ok(id) => Ok(ProducerIdentity::new(id, ProducerEpoch(0))),
-            Err(_) => Err(ErrorCode::COORDINATOR_NOT_AVAILABLE),
-        },
+        None => new_producer(call).await,
     };
     let producer = outcome.unwrap_or(ProducerIdentity::NONE);
     let code = outcome.err().unwrap_or_default();
@@ -57,14 +74,15 @@ pub(crate) async fn init(
 }
 
 async fn enrol(
-    Call { broker, version }: Call<'_>,
+    call @ Call { version, .. }: Call<'_>,
     id: &Str,
     producer: ProducerIdentity,
     logs: Vec<LogId>,
     from: Connection,
 ) -> ErrorCode {
     let (may_add, from) = (true, Some(from));
-    let grant = broker.transactions.wish(
+    let grant = put(
+        call,
         id,
         Wish::Enrol {
             producer,
@@ -77,18 +95,26 @@ async fn enrol(
     dated(code, version >= FENCED_VERSION_MIN, false)
 }
 
-/// If one partition does not exist, none is added.
+/// If one partition does not exist or may not be written, none is added.
 pub(crate) async fn add_partitions(
     call: Call<'_>,
     request: AddPartitionsToTxnRequest,
     from: Connection,
 ) -> AddPartitionsToTxnResponse {
     let find = |name: &str, partition| {
-        let catalog = call.broker.partitions.catalog();
-        let topic = catalog.by_name(name).map(|it| &it.topic);
-        let topic = topic.filter(|it| it.partition(partition).is_some());
-        Some(LogId {
-            topic: topic?.id,
+        call.require(
+            Operation::Write,
+            On::TransactionalId(&request.v3_and_below_transactional_id),
+        )?;
+        let topic = Named::by_name(call, Operation::Write, name)
+            .0?
+            .topic
+            .clone();
+        topic
+            .partition(partition)
+            .ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+        Ok::<_, ErrorCode>(LogId {
+            topic: topic.id,
             partition,
         })
     };
@@ -104,15 +130,12 @@ pub(crate) async fn add_partitions(
         request.v3_and_below_producer_epoch,
     );
     let code = match named.collect() {
-        Some(logs) => enrol(call, id, producer, logs, from).await,
-        None => ErrorCode::OPERATION_NOT_ATTEMPTED,
+        Ok(logs) => enrol(call, id, producer, logs, from).await,
+        Err(_) => ErrorCode::OPERATION_NOT_ATTEMPTED,
     };
     let answer = |topic: &AddPartitionsToTxnTopic| {
         let verdict = |&partition_index: &i32| AddPartitionsToTxnPartitionResult {
-            partition_error_code: match find(&topic.name, partition_index) {
-                Some(_) => code,
-                None => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
-            },
+            partition_error_code: find(&topic.name, partition_index).err().unwrap_or(code),
             partition_index,
         };
         AddPartitionsToTxnTopicResult {
@@ -132,8 +155,16 @@ pub(crate) async fn add_offsets(
     from: Connection,
 ) -> AddOffsetsToTxnResponse {
     let producer = ProducerIdentity::new(request.producer_id, request.producer_epoch);
+    let log = async {
+        call.require(
+            Operation::Write,
+            On::TransactionalId(&request.transactional_id),
+        )?;
+        call.require(Operation::Read, On::Group(&request.group_id))?;
+        call.broker.groups.log_of(&request.group_id).await
+    };
     AddOffsetsToTxnResponse {
-        error_code: match call.broker.groups.log_of(&request.group_id).await {
+        error_code: match log.await {
             Ok(log) => enrol(call, &request.transactional_id, producer, vec![log], from).await,
             Err(code) => code,
         },
@@ -142,7 +173,7 @@ pub(crate) async fn add_offsets(
 }
 
 pub(crate) async fn end(
-    Call { broker, version }: Call<'_>,
+    call @ Call { version, .. }: Call<'_>,
     request: EndTxnRequest,
     from: Connection,
 ) -> EndTxnResponse {
@@ -155,10 +186,7 @@ pub(crate) async fn end(
         renews: version >= NEW_EPOCH_VERSION_MIN,
         from,
     };
-    let outcome = broker
-        .transactions
-        .wish(&request.transactional_id, wish)
-        .await;
+    let outcome = put(call, &request.transactional_id, wish).await;
     let producer = outcome.map_or(ProducerIdentity::NONE, |grant| grant.producer);
     let code = outcome.err().unwrap_or_default();
     EndTxnResponse {

@@ -20,6 +20,7 @@ use super::assignors::Assignor;
 use super::member::{Member, Profile};
 use super::{Partition, Team, by_topic};
 use crate::services::Pattern;
+use crate::services::access::Rights;
 
 /// A member that waits for partitions is asked to come back this soon.
 const WAITING_INTERVAL: Duration = Duration::from_millis(500);
@@ -32,6 +33,7 @@ pub(crate) struct Beat {
     pub request: Request,
     pub client_id: Str,
     pub client_host: Str,
+    pub rights: Rights,
     /// Whether it is for a share group.
     pub is_shared: bool,
 }
@@ -125,6 +127,8 @@ impl Beat {
             );
             profile.assignor = Some(Assignor::named(name).ok_or(unknown)?);
         }
+        let is_narrowed = profile.pattern.is_some() && self.rights != Rights::Unlimited;
+        profile.rights = is_narrowed.then(|| self.rights.clone());
         Ok(profile)
     }
 

@@ -5,12 +5,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
+use corewood_wire::access::Operation;
 use corewood_wire::kafka::Str;
 
 use super::super::Topics;
 use super::super::memory::NAME_BYTES;
 use super::member::Profile;
 use crate::services::Pattern;
+use crate::services::access::On;
 
 const NAMES_PER_STEP: usize = 100;
 
@@ -86,10 +88,14 @@ impl Interest {
             .pattern
             .as_ref()
             .and_then(|it| self.matchers.get(&it.0));
-        profile
-            .topics
-            .iter()
-            .chain(matcher.into_iter().flat_map(|it| &it.topics))
+        let is_seen = |name: &&Str| {
+            profile
+                .rights
+                .as_ref()
+                .is_none_or(|it| it.allow(Operation::Describe, On::Topic(name)))
+        };
+        let matched = matcher.into_iter().flat_map(|it| &it.topics);
+        profile.topics.iter().chain(matched.filter(is_seen))
     }
 
     /// Takes one step towards being up to date. Gives whether a pattern now matches other topics.

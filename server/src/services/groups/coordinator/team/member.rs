@@ -11,6 +11,7 @@ use super::super::{Step, milliseconds};
 use super::Partition;
 use super::assignors::Assignor;
 use crate::services::Pattern;
+use crate::services::access::Rights;
 
 /// What a member says about itself.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -23,6 +24,8 @@ pub(super) struct Profile {
     pub topics: BTreeSet<Str>,
     pub pattern: Option<(Str, Pattern)>,
     pub assignor: Option<Assignor>,
+    /// They narrow its pattern, if it has one. They are not stored, and come with each heartbeat.
+    pub rights: Option<Rights>,
 }
 
 impl Profile {
@@ -37,8 +40,8 @@ impl Profile {
 
     /// Whether the two would be given the same.
     pub(super) fn wants_as(&self, other: &Self) -> bool {
-        (&self.topics, &self.pattern, self.assignor)
-            == (&other.topics, &other.pattern, other.assignor)
+        (&self.topics, &self.pattern, self.assignor, &self.rights)
+            == (&other.topics, &other.pattern, other.assignor, &other.rights)
     }
 }
 
@@ -221,6 +224,7 @@ impl Member {
                 .as_ref()
                 .and_then(|it| Some((copy(it), Pattern::new(it).ok()?))),
             assignor: record.assignor.as_deref().and_then(Assignor::named),
+            rights: None,
         };
         (member.epoch, member.previous_epoch) = (record.epoch, record.previous_epoch);
         for holding in &record.holdings {

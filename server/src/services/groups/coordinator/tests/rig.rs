@@ -139,9 +139,9 @@ impl Rig {
         }
         assert_eq!(coordinator.deadlines, deadlines);
         let used = coordinator.groups.values().map(|group| group.bytes());
-        assert_eq!(coordinator.memory.used_bytes, used.sum());
+        assert_eq!(coordinator.memory.used_bytes, used.sum::<usize>());
         let unwritten = self.disk.iter().map(|write| write.batch.len());
-        assert_eq!(coordinator.memory.unwritten_bytes, unwritten.sum());
+        assert_eq!(coordinator.memory.unwritten_bytes, unwritten.sum::<usize>());
     }
 
     pub fn create_topic(&mut self, name: &str) {

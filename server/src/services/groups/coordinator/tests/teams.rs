@@ -50,6 +50,7 @@ impl Consumer {
             request,
             client_id: "c".into(),
             client_host: "h".into(),
+            rights: crate::services::access::Rights::Unlimited,
             is_shared: false,
         };
         self.pending = Some(rig.drive(|it, world| it.beat(&beat, world)));
@@ -140,6 +141,7 @@ fn a_topic_that_comes_later_is_not_divided_past_the_memory() {
             request,
             client_id: "c".into(),
             client_host: "h".into(),
+            rights: crate::services::access::Rights::Unlimited,
             is_shared: false,
         };
         drop(rig.drive(|it, world| it.beat(&beat, world)));

@@ -4,6 +4,8 @@ use super::*;
 
 const ID: i32 = 7;
 
+const NONE: [i32; 0] = [];
+
 fn key(name: &'static str) -> TopicKey {
     TopicKey::Name(name.into())
 }
@@ -83,12 +85,12 @@ fn the_epoch_wraps_to_1() {
 #[test]
 fn only_what_changed_or_was_named_is_due() {
     let (mut session, tags) = quiet_session(10_000);
-    assert_eq!(due(&session), []);
+    assert_eq!(due(&session), NONE);
     session.note_changes(vec![tags[9], tags[3], tags[9]]);
     session.want(&wanted("t", [(5, 0)]));
     assert_eq!(due(&session), [3, 5, 9]);
-    assert_eq!(fetch(&mut session, empty), []);
-    assert_eq!(due(&session), []);
+    assert_eq!(fetch(&mut session, empty), NONE);
+    assert_eq!(due(&session), NONE);
 }
 
 #[test]
@@ -99,8 +101,11 @@ fn records_are_sent_until_the_client_moves_past_them() {
         assert_eq!(fetch(&mut session, |_| Finding::Records(bounds(0, 4))), [1]);
     }
     session.want(&wanted("t", [(1, 4)]));
-    assert_eq!(fetch(&mut session, |_| Finding::Nothing(bounds(0, 4))), []);
-    assert_eq!(due(&session), []);
+    assert_eq!(
+        fetch(&mut session, |_| Finding::Nothing(bounds(0, 4))),
+        NONE
+    );
+    assert_eq!(due(&session), NONE);
 }
 
 #[test]
@@ -113,7 +118,7 @@ fn new_bounds_are_listed_once_and_do_not_settle_before_that() {
         session.note_changes(tags.clone());
         assert!(!session.settle(tags[0], finding));
         assert_eq!(fetch(&mut session, |_| finding), [0]);
-        assert_eq!(due(&session), []);
+        assert_eq!(due(&session), NONE);
     }
 }
 
@@ -125,7 +130,7 @@ fn a_failure_is_listed_every_time_and_so_is_its_end() {
         assert_eq!(fetch(&mut session, |_| Finding::Failure), [0]);
     }
     assert_eq!(fetch(&mut session, empty), [0]);
-    assert_eq!(due(&session), []);
+    assert_eq!(due(&session), NONE);
 }
 
 #[test]
@@ -156,7 +161,7 @@ fn a_forgotten_partition_is_ignored_and_returns_as_a_new_one() {
     let forgotten = [(key("t"), vec![1, 1, 99]), (key("other"), vec![0])];
     assert_eq!(session.forget(&forgotten), [tags[1]]);
     session.note_changes(vec![tags[1]]);
-    assert_eq!(due(&session), []);
+    assert_eq!(due(&session), NONE);
 
     session.want(&wanted("t", [(1, 0)]));
     assert_eq!(fetch(&mut session, empty), [1]);

@@ -1,0 +1,123 @@
+//! Connections. Each carries one request, and has a fixed time for all of it.
+
+use std::cell::OnceCell;
+use std::convert::Infallible;
+use std::io;
+use std::net::IpAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::task::{spawn_local, yield_now};
+use tokio::time::{sleep, timeout};
+
+use super::reply::Failure;
+use super::{Site, routes};
+use crate::runtime::{Doorman, Lobby, Seat};
+
+pub(crate) const CONNECTIONS_MAX: usize = 128;
+/// Of a request's line and headers.
+const HEAD_BYTES_MAX: usize = 16 << 10;
+/// Answers that are being made or sent. One can take as much memory as all the metadata.
+const SURVEYS_MAX: usize = 4;
+const ANSWER_TIME_MAX: Duration = Duration::from_secs(15);
+const CONNECTION_TIME_MAX: Duration = Duration::from_secs(30);
+const RETRY_AFTER: Duration = Duration::from_millis(100);
+
+struct Shared {
+    site: Site,
+    doorman: Doorman,
+    surveys: Semaphore,
+}
+
+/// The other end of a connection.
+pub(super) struct Caller<'a> {
+    pub address: IpAddr,
+    /// The name in its certificate.
+    pub certified: Option<String>,
+    seat: &'a Seat,
+    surveys: &'a Semaphore,
+    turn: OnceCell<SemaphorePermit<'a>>,
+}
+
+impl Caller<'_> {
+    /// For one that has logged in. The turn lasts until the answer has been sent.
+    pub(super) async fn take_turn(&self) {
+        self.seat.admit();
+        let turn = self.surveys.acquire().await;
+        drop(self.turn.set(turn.expect("it is never closed")));
+    }
+}
+
+/// Serves for as long as it is polled.
+pub(crate) async fn accept(listener: TcpListener, site: Site, doorman: Doorman) {
+    let (lobby, places) = (
+        Lobby::new(site.settings.login_timeout),
+        Arc::new(Semaphore::new(CONNECTIONS_MAX)),
+    );
+    let shared = Rc::new(Shared {
+        site,
+        doorman,
+        surveys: Semaphore::new(SURVEYS_MAX),
+    });
+    loop {
+        let place = places.clone().acquire_owned().await;
+        let Ok((tcp, client)) = listener.accept().await else {
+            sleep(RETRY_AFTER).await;
+            continue;
+        };
+        let seat = lobby.enter(Lobby::is_crowded(
+            places.available_permits(),
+            CONNECTIONS_MAX,
+        ));
+        let shared = shared.clone();
+        spawn_local(async move {
+            tokio::select! {
+                outcome = timeout(CONNECTION_TIME_MAX, serve(&shared, tcp, client.ip(), &seat)) => {
+                    if let Err(error) = outcome.unwrap_or_else(|late| Err(late.into())) {
+                        tracing::debug!(%client, "an HTTP connection has failed: {error}");
+                    }
+                }
+                () = seat.lost() => {}
+            }
+            drop(place);
+        });
+        // So that in a flood each gets to read its request before it is pushed out.
+        yield_now().await;
+    }
+}
+
+async fn serve(shared: &Shared, tcp: TcpStream, address: IpAddr, seat: &Seat) -> io::Result<()> {
+    tcp.set_nodelay(true)?;
+    let (socket, certified) = shared.doorman.open(tcp).await?;
+    let caller = &Caller {
+        surveys: &shared.surveys,
+        turn: OnceCell::new(),
+        address,
+        certified,
+        seat,
+    };
+    let answer = service_fn(async |request: hyper::Request<_>| {
+        let (request, _) = request.into_parts();
+        let outcome = timeout(
+            ANSWER_TIME_MAX,
+            routes::answer(&shared.site, caller, &request),
+        )
+        .await;
+        let outcome = outcome
+            .unwrap_or_else(|_| Err(Failure::unavailable("the server is too busy; try again")));
+        Ok::<_, Infallible>(outcome.unwrap_or_else(Into::into).0)
+    });
+    let mut http = http1::Builder::new();
+    http.keep_alive(false)
+        .half_close(true)
+        .max_buf_size(HEAD_BYTES_MAX);
+    http.serve_connection(TokioIo::new(socket), answer)
+        .await
+        .map_err(io::Error::other)
+}

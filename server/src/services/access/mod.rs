@@ -1,0 +1,120 @@
+//! Access control, for all protocols: who a client is, what it may do, and how fast.
+//!
+//! Users, ACLs and quotas are the cluster's [`Policy`]. The ways to log in and the super users are
+//! each node's own settings, so that no change to the policy can lock an operator out.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `sasl` | logging in with a password |
+//! | `rights` | what ACLs allow |
+//! | `quotas` | byte rates |
+//! | `visitor` | all of that for one connection |
+
+mod quotas;
+mod rights;
+mod sasl;
+mod visitor;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use corewood_wire::access::ScramHash;
+use corewood_wire::scram::{Credential, ITERATIONS};
+use quotas::Tabs;
+pub(crate) use rights::{On, Rights};
+pub(crate) use sasl::{Exchange, LoginError, Step};
+use tokio::sync::Semaphore;
+pub(crate) use visitor::{Deleted, Visitor};
+
+use crate::cluster::policy::{Credentials, Policy};
+use crate::runtime::random_bytes;
+use crate::settings::{Settings, Way};
+
+const ADMIN: &str = "admin";
+
+/// Who has logged in.
+#[derive(Debug, Clone)]
+pub(crate) enum User {
+    /// It lasts for as long as the user has one.
+    ByPassword(Arc<str>),
+    ByCertificate(Arc<str>),
+}
+
+impl User {
+    fn name(&self) -> &Arc<str> {
+        let (Self::ByPassword(name) | Self::ByCertificate(name)) = self;
+        name
+    }
+}
+
+/// One for the node.
+pub(crate) struct Access {
+    ways: Vec<Way>,
+    admin: Option<Credentials>,
+    super_users: Vec<String>,
+    /// Gives each unknown user a salt that stays the same, as a real one does.
+    decoy_key: [u8; 16],
+    /// Checking a password takes milliseconds, so strangers get one thread for it.
+    checking: Arc<Semaphore>,
+    tabs: Tabs,
+}
+
+impl Access {
+    pub(crate) fn new(settings: &Settings, admin_password: Option<&str>) -> Self {
+        let credentials = |password: &str| {
+            let derive = |hash| {
+                Credential::of_password(
+                    hash,
+                    password.as_bytes(),
+                    &random_bytes(),
+                    *ITERATIONS.start(),
+                )
+            };
+            ScramHash::ALL
+                .iter()
+                .map(|&hash| (hash, derive(hash)))
+                .collect()
+        };
+        let named = settings.super_users.iter().flatten().cloned();
+        Self {
+            ways: settings.auth.clone(),
+            super_users: named
+                .chain(admin_password.map(|_| ADMIN.to_owned()))
+                .collect(),
+            admin: admin_password.map(credentials),
+            decoy_key: random_bytes(),
+            checking: Semaphore::new(1).into(),
+            tabs: Tabs::new(),
+        }
+    }
+
+    /// Whether clients have to log in.
+    pub(crate) fn is_enabled(&self) -> bool {
+        !self.ways.is_empty()
+    }
+
+    pub(crate) fn takes_passwords(&self) -> bool {
+        self.ways.iter().any(|it| it.takes_password())
+    }
+
+    /// Whether the password of `user` is in a file, and not in the policy.
+    pub(crate) fn is_built_in(&self, user: &str) -> bool {
+        self.admin.is_some() && user == ADMIN
+    }
+
+    fn credentials<'a>(&'a self, policy: &'a Policy, user: &str) -> Option<&'a Credentials> {
+        match self.is_built_in(user) {
+            true => self.admin.as_ref(),
+            false => policy.users().get(user).map(|it| &**it),
+        }
+    }
+
+    pub(crate) fn rights(&self, policy: &Policy, user: Option<&User>, address: IpAddr) -> Rights {
+        match user.map(|it| &**it.name()) {
+            _ if !self.is_enabled() => Rights::Unlimited,
+            Some(name) if self.super_users.iter().any(|it| it == name) => Rights::Unlimited,
+            Some(name) => Rights::of(policy, name, address),
+            None => Rights::None,
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Logging in with a password: by SASL, or as it is.
+//!
+//! A user who does not exist gets the same answers, after the same work, as one whose password is
+//! wrong.
+
+use corewood_wire::access::ScramHash;
+use corewood_wire::kafka::sasl::PLAIN;
+use corewood_wire::scram::{Challenge, Credential, Hello, ITERATIONS, ScramError};
+use tokio::task::spawn_blocking;
+
+use super::{Access, User};
+use crate::cluster::policy::Policy;
+use crate::runtime::random_bytes;
+use crate::settings::Way;
+
+/// None names the user, since a password is sometimes typed in that place.
+#[derive(Debug, Clone, Copy, thiserror::Error)]
+pub(crate) enum LoginError {
+    #[error("the user's name or password is wrong")]
+    Wrong,
+    #[error(
+        "a message of the mechanism is malformed, or asks for channel binding or for another identity"
+    )]
+    Malformed,
+}
+
+impl From<ScramError> for LoginError {
+    fn from(error: ScramError) -> Self {
+        match error {
+            ScramError::Malformed => Self::Malformed,
+            ScramError::WrongProof => Self::Wrong,
+        }
+    }
+}
+
+/// Which message of the client's is due.
+#[derive(Debug)]
+pub(crate) enum Exchange {
+    Plain,
+    Hello(ScramHash),
+    Proof(Box<(User, Challenge)>),
+}
+
+/// Each has the server's message.
+#[derive(Debug)]
+pub(crate) enum Step {
+    More(Exchange, String),
+    Done(User, String),
+}
+
+impl Access {
+    /// The SASL mechanisms that are offered, by name.
+    pub(crate) fn mechanisms(&self) -> impl Iterator<Item = (&'static str, Exchange)> {
+        self.ways.iter().filter_map(|way| match *way {
+            Way::Plain => Some((PLAIN, Exchange::Plain)),
+            Way::Scram(hash) => Some((hash.name(), Exchange::Hello(hash))),
+            Way::Certificate => None,
+        })
+    }
+
+    pub(crate) async fn step(
+        &self,
+        policy: &Policy,
+        exchange: Exchange,
+        message: &[u8],
+    ) -> Result<Step, LoginError> {
+        match exchange {
+            Exchange::Plain => match Vec::from_iter(message.split(|&byte| byte == 0))[..] {
+                [identity, user, password] if identity.is_empty() || identity == user => {
+                    Ok(Step::Done(
+                        self.check_password(policy, user, password).await?,
+                        String::new(),
+                    ))
+                }
+                _ => Err(LoginError::Malformed),
+            },
+            Exchange::Hello(hash) => {
+                let hello = Hello::parse(message)?;
+                let known = self
+                    .credentials(policy, &hello.user)
+                    .and_then(|it| it.get(&hash));
+                let credential = known.cloned().unwrap_or(self.decoy(&hello.user, hash));
+                let user = User::ByPassword(hello.user.as_str().into());
+                let (challenge, reply) = hello.challenge(credential, &random_bytes());
+                Ok(Step::More(Exchange::Proof((user, challenge).into()), reply))
+            }
+            Exchange::Proof(awaited) => {
+                let (user, challenge) = *awaited;
+                Ok(Step::Done(user, challenge.verify(message)?))
+            }
+        }
+    }
+
+    /// Against the first of the user's credentials. The caller bounds the wait.
+    pub(crate) async fn check_password(
+        &self,
+        policy: &Policy,
+        user: &[u8],
+        password: &[u8],
+    ) -> Result<User, LoginError> {
+        let user = str::from_utf8(user).or(Err(LoginError::Malformed))?;
+        let known = self
+            .credentials(policy, user)
+            .and_then(|it| it.values().next());
+        let credential = known
+            .cloned()
+            .unwrap_or(self.decoy(user, ScramHash::Sha256));
+        let (turn, password) = (
+            self.checking.clone().acquire_owned().await,
+            password.to_vec(),
+        );
+        match spawn_blocking(move || (credential.accepts(&password), drop(turn))).await {
+            Ok((true, ())) => Ok(User::ByPassword(user.into())),
+            _ => Err(LoginError::Wrong),
+        }
+    }
+
+    /// One that no password fits.
+    fn decoy(&self, user: &str, hash: ScramHash) -> Credential {
+        let salt = hash.sign(&self.decoy_key, user.as_bytes());
+        Credential::new(
+            hash,
+            &random_bytes(),
+            &salt[..self.decoy_key.len()],
+            *ITERATIONS.start(),
+        )
+    }
+}
