@@ -64,7 +64,7 @@ function between(before, after, seconds) {
 }
 
 /** As Prometheus estimates it: times are spread evenly in a bucket, and none is past the last bound. */
-export function percentile(bounds, counts, share) {
+function percentile(bounds, counts, share) {
   let rank = share * counts.reduce((sum, count) => sum + count, 0);
   if (rank === 0) return null;
   for (const [index, upper] of bounds.entries()) {

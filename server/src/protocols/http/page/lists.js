@@ -28,11 +28,11 @@ export const groups = filtered("groups", "Groups", ({ groups }, none) => {
   if (!groups.length) return none("groups");
   const columns = [
     ["Group", ifFirst((it) => it.name), "name"],
-    ["State", ifFirst((it) => badge(groupTone(it.state), it.state))],
-    ["Protocol", ifFirst((it) => it.type)],
-    ["Members", ifFirst((it) => count(it.members)), "number"],
     ["Topic", ({ topic }) => (topic ? topicLink(topic.name) : UNKNOWN), "name"],
     ["Lag", ({ topic }) => count(topic?.lag ?? null), "number"],
+    ["Members", ifFirst((it) => count(it.members)), "number"],
+    ["State", ifFirst((it) => badge(groupTone(it.state), it.state))],
+    ["Protocol", ifFirst((it) => it.type)],
   ];
   return table("Groups", columns, rowPerTopic(groups));
 });
@@ -40,10 +40,10 @@ export const groups = filtered("groups", "Groups", ({ groups }, none) => {
 export const queues = filtered("queues", "Queues", ({ queues, pending }, none) => {
   const columns = [
     ["Queue", ifFirst((it) => it.name), "name"],
-    ["Workers", ifFirst((it) => count(it.workers)), "number"],
     ["Topic", ({ topic }) => (topic ? topicLink(topic.name) : UNKNOWN), "name"],
     ["Depth", ({ topic }) => count(topic?.depth ?? null), "number"],
     ["Open", ({ topic }) => count(topic?.open ?? null), "number"],
+    ["Workers", ifFirst((it) => count(it.workers)), "number"],
   ];
   const delayed = [
     ["Topic", (it) => topicLink(it.topic), "name"],

@@ -108,8 +108,10 @@ class Browser {
     this.#list.show(page, offset);
     const { newer, older } = this.#buttons;
     newer.hidden = older.hidden = false;
+    const focused = document.activeElement;
     newer.disabled = !reader.hasNewer;
     older.disabled = !reader.hasOlder;
+    if (focused.disabled) (focused === older ? newer : older).focus();
     const isMissing = offset !== null && !page.some((message) => message.offset === offset);
     const isEmpty = !page.length && !reader.hasNewer && !reader.hasOlder;
     show(

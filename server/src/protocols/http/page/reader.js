@@ -38,6 +38,10 @@ export class Reader {
     if (!chosen.length) throw new Failure(404, `the topic has no partition ${this.#only}`);
     this.partitions = chosen.filter(({ end }) => end !== null);
     this.offline = chosen.filter(({ end }) => end === null).map(({ index }) => index);
+    for (const { index, end } of this.partitions) {
+      // The topic has been deleted and made again.
+      if (this.#shown.get(index)?.high > end) this.#shown.set(index, { low: end, high: end });
+    }
   }
 
   /** Makes `older` begin with the message at `offset`, or with the newest if that is null. */
