@@ -1,11 +1,13 @@
 //! The command line.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, value_parser};
-use corewood_tools::{Acks, NewTopic};
+use clap_complete::Shell;
+use corewood_tools::{Acks, NewTopic, SecurityFlags};
 use corewood_wire::batch::Compression;
 
 use crate::delay::LABEL_BYTES;
@@ -38,7 +40,21 @@ Exit status: 0 for success, 1 for an error or a failed check, 2 for bad usage.";
 #[command(version, after_help = AFTER_HELP, max_term_width = 100)]
 pub struct Cli {
     #[command(subcommand)]
-    pub command: Command,
+    pub task: Task,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Task {
+    #[command(flatten)]
+    Measure(Box<Command>),
+
+    /// Print the script that completes corewood-perf's commands in a shell
+    #[command(after_help = "Example:\n  source <(corewood-perf completions bash)")]
+    Completions { shell: Shell },
+
+    /// Write a man page for each command into a directory
+    #[command(hide = true)]
+    Manual { directory: PathBuf },
 }
 
 #[derive(Debug, Subcommand)]
@@ -120,6 +136,9 @@ pub struct Common {
     /// Print the result as one JSON object
     #[arg(long)]
     pub json: bool,
+
+    #[command(flatten)]
+    pub security: SecurityFlags,
 }
 
 #[derive(Debug, Args)]
@@ -312,14 +331,17 @@ fn acks(text: &str) -> Result<Acks, &'static str> {
 mod tests {
     use super::*;
 
-    fn parse(line: &str) -> Result<Cli, clap::Error> {
-        Cli::try_parse_from(["corewood-perf"].into_iter().chain(line.split(' ')))
+    fn parse(line: &str) -> Result<Command, clap::Error> {
+        match Cli::try_parse_from(["corewood-perf"].into_iter().chain(line.split(' ')))?.task {
+            Task::Measure(command) => Ok(*command),
+            other => panic!("parsed as {other:?}"),
+        }
     }
 
     #[test]
     fn reads_units_and_names() {
         let line = "produce --batch-size 1MB --bytes 2GiB --acks -1 --compression lz4";
-        let Command::Produce(produce) = parse(line).unwrap().command else {
+        let Command::Produce(produce) = parse(line).unwrap() else {
             panic!("parsed as another command");
         };
         assert_eq!((produce.batch_size, produce.record_size), (1_000_000, 1024));
@@ -330,7 +352,7 @@ mod tests {
 
     #[test]
     fn only_latency_has_a_rate_and_a_consumer_by_default() {
-        let defaults = ["produce", "latency"].map(|line| match parse(line).unwrap().command {
+        let defaults = ["produce", "latency"].map(|line| match parse(line).unwrap() {
             Command::Produce(it) | Command::Latency(it) => (it.rate, it.consumers),
             _ => panic!("parsed as another command"),
         });

@@ -1,6 +1,7 @@
 //! Why a run gives no figures.
 
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use corewood_wire::Offset;
@@ -78,7 +79,8 @@ pub enum Error {
     Unfit(#[from] corewood_tools::Unfit),
 
     #[error(
-        "topic {topic} does not have delayed.delivery.enable=true; name a new one with --topic"
+        "topic {topic} does not have delayed.delivery.enable=true, or this user may not read its \
+         settings; name a new one with --topic"
     )]
     DelaysOff { topic: String },
 
@@ -111,6 +113,12 @@ pub enum Error {
 
     #[error("cannot start the runtime: {0}")]
     Runtime(io::Error),
+
+    #[error("cannot write the manual into {directory:?}: {cause}")]
+    Manual {
+        directory: PathBuf,
+        cause: io::Error,
+    },
 
     #[error("cannot print the result: {0}")]
     Output(io::Error),

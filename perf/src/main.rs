@@ -13,27 +13,51 @@ mod progress;
 mod report;
 mod target;
 
+use std::fs;
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::rc::Rc;
 use std::time::Instant;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use corewood_tools::SecurityFlags;
 use tokio::task::LocalSet;
 use tokio::{runtime, signal};
 
-use crate::cli::{Cli, Command};
+use crate::cli::{Cli, Command, Task};
 use crate::error::Error;
 use crate::limit::Limit;
 use crate::report::Operation;
 
+const BAD_USAGE: u8 = 2;
+
 fn main() -> ExitCode {
-    match run(&Cli::parse().command) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("corewood-perf: {error}");
-            ExitCode::FAILURE
+    let Err(error) = perform(Cli::parse().task) else {
+        return ExitCode::SUCCESS;
+    };
+    eprintln!("corewood-perf: {error}");
+    if let Error::Client(cause) = &error
+        && let Some(hint) = SecurityFlags::hint(cause)
+    {
+        eprintln!("corewood-perf: {hint}");
+    }
+    match error {
+        Error::Client(corewood_tools::Error::Usage(_)) => ExitCode::from(BAD_USAGE),
+        _ => ExitCode::FAILURE,
+    }
+}
+
+fn perform(task: Task) -> Result<(), Error> {
+    match task {
+        Task::Measure(command) => run(&command),
+        Task::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "corewood-perf", &mut script);
+            io::stdout().write_all(&script).map_err(Error::Output)
         }
+        Task::Manual { directory } => fs::create_dir_all(&directory)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &directory))
+            .map_err(|cause| Error::Manual { directory, cause }),
     }
 }
 

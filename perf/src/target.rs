@@ -9,6 +9,7 @@ use corewood_wire::kafka::ErrorCode;
 use corewood_wire::{Offset, Timestamp};
 use tokio::task::JoinSet;
 
+use crate::cli::Common;
 use crate::error::Error;
 
 /// How long a broker may make no progress. One on a single CPU can need much of this to open the
@@ -18,13 +19,14 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 /// Keeps a request within what brokers accept.
 const PARTITIONS_PER_LOOKUP_MAX: usize = 10_000;
 
-pub fn options() -> Options {
-    Options {
+pub async fn connect(common: &Common) -> Result<Client, Error> {
+    let options = Options {
         client_id: env!("CARGO_PKG_NAME").into(),
         request_timeout: PATIENCE,
         retry_window: PATIENCE,
-        ..Options::default()
-    }
+        ..common.security.options()?
+    };
+    Ok(Client::connect(&common.broker, options).await?)
 }
 
 pub fn since_epoch() -> Duration {

@@ -1,13 +1,17 @@
 //! What can go wrong, and what to do about it.
 
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use corewood_wire::Offset;
 use corewood_wire::batch::BatchError;
 use corewood_wire::kafka::{ApiKey, DecodeError, ErrorCode, Str};
+use corewood_wire::scram::ScramError;
+use tokio_rustls::rustls;
 
 use crate::TopicPartition;
+use crate::security::remedy;
 
 /// Why an operation failed. Each message is whole, with its cause, and can be shown as it is.
 #[derive(Debug, thiserror::Error)]
@@ -36,7 +40,7 @@ pub enum Error {
 
     #[error(
         "{address} announced a response of {length} bytes and the limit is {limit}; check that \
-         the port serves the Kafka protocol without TLS, or ask for less at a time"
+         the port serves the Kafka protocol, or ask for less at a time"
     )]
     FrameSize {
         address: String,
@@ -60,6 +64,39 @@ pub enum Error {
         api_key.versions().end()
     )]
     Unsupported { address: String, api_key: ApiKey },
+
+    /// Flags that do not fit together.
+    #[error("{0}")]
+    Usage(&'static str),
+
+    #[error("cannot use {path:?} as {role}: {problem}")]
+    File {
+        role: &'static str,
+        path: PathBuf,
+        problem: String,
+    },
+
+    #[error("this system trusts no authority; install ca-certificates, or name the broker's")]
+    NoAuthorities,
+
+    /// The broker said nothing, which one that is stopping does too.
+    #[error("{address} did not finish the TLS handshake: {cause}; check that the port serves TLS")]
+    Handshake { address: String, cause: io::Error },
+
+    #[error("TLS with {address} failed: {cause}; {}", remedy(cause))]
+    Tls {
+        address: String,
+        cause: Box<rustls::Error>,
+    },
+
+    #[error("{address} serves only TLS; connect with that")]
+    TlsRequired { address: String },
+
+    #[error("{address} serves only clients that have logged in; do so by one of {mechanisms}")]
+    LoginRequired { address: String, mechanisms: String },
+
+    #[error("cannot log in to {address}: {cause}; check that it is the broker that you mean")]
+    Unproven { address: String, cause: ScramError },
 
     #[error("the request has external records, which this client cannot send; use Records::Bytes")]
     ExternalRecords,
@@ -104,12 +141,37 @@ impl Error {
         }
     }
 
+    /// Whether one side will not have the other, which no waiting cures.
+    pub fn is_denial(&self) -> bool {
+        match self {
+            Self::Tls { .. }
+            | Self::TlsRequired { .. }
+            | Self::LoginRequired { .. }
+            | Self::Unproven { .. } => true,
+            Self::Refused {
+                code:
+                    ErrorCode::SASL_AUTHENTICATION_FAILED
+                    | ErrorCode::UNSUPPORTED_SASL_MECHANISM
+                    | ErrorCode::ILLEGAL_SASL_STATE,
+                ..
+            } => true,
+            _ => self.lacks_right(),
+        }
+    }
+
+    /// Whether the broker's ACLs do not let the user do this.
+    pub fn lacks_right(&self) -> bool {
+        self.code().is_some_and(is_lack_of_right)
+    }
+
     /// Whether a broker that is restarting, or handing its work to another, explains this.
     pub(crate) fn is_outage(&self) -> bool {
         match self {
-            Self::Connect { .. } | Self::Closed { .. } | Self::Io { .. } | Self::Timeout { .. } => {
-                true
-            }
+            Self::Connect { .. }
+            | Self::Handshake { .. }
+            | Self::Closed { .. }
+            | Self::Io { .. }
+            | Self::Timeout { .. } => true,
             // Kafka calls these retriable, but waiting cures neither damage nor a mistyped name.
             Self::Refused {
                 code: ErrorCode::CORRUPT_MESSAGE | ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
@@ -123,12 +185,37 @@ impl Error {
         use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof, WriteZero};
 
         let address = address.to_owned();
+        if let Some(cause) = tls_fault(&cause) {
+            return Self::Tls { address, cause };
+        }
         match cause.kind() {
             // Which of these a close gives depends only on what was in flight at the time.
             BrokenPipe | ConnectionReset | UnexpectedEof | WriteZero => Self::Closed { address },
             _ => Self::Io { address, cause },
         }
     }
+
+    pub(crate) fn from_handshake(address: &str, cause: io::Error) -> Self {
+        let address = address.to_owned();
+        match tls_fault(&cause) {
+            Some(cause) => Self::Tls { address, cause },
+            None => Self::Handshake { address, cause },
+        }
+    }
+}
+
+fn tls_fault(error: &io::Error) -> Option<Box<rustls::Error>> {
+    error.get_ref()?.downcast_ref().cloned().map(Box::new)
+}
+
+fn is_lack_of_right(code: ErrorCode) -> bool {
+    matches!(
+        code,
+        ErrorCode::TOPIC_AUTHORIZATION_FAILED
+            | ErrorCode::GROUP_AUTHORIZATION_FAILED
+            | ErrorCode::CLUSTER_AUTHORIZATION_FAILED
+            | ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED
+    )
 }
 
 /// Turns a response's error code into a result. `action` follows the word "cannot".
@@ -180,6 +267,14 @@ fn advice(code: ErrorCode) -> &'static str {
             "; let the group's other members offer the range assignor, or use another group"
         }
         ErrorCode::POLICY_VIOLATION => "; check the topic's settings and the broker's limits",
+        ErrorCode::SASL_AUTHENTICATION_FAILED => "; check the user's name and password",
+        ErrorCode::UNSUPPORTED_SASL_MECHANISM => "; use a way that the broker offers",
+        ErrorCode::ILLEGAL_SASL_STATE => "; connect without a login",
+        ErrorCode::SECURITY_DISABLED => {
+            "; the broker has access control off, so start it with --auth (Kafka: an authorizer)"
+        }
+        ErrorCode::UNACCEPTABLE_CREDENTIAL => "; check the user's name",
+        _ if is_lack_of_right(code) => "; have an administrator allow it, or act as another user",
         _ if code.is_retriable() => "; try again shortly",
         _ => "; see the broker's log",
     }

@@ -30,14 +30,17 @@ mod consumer;
 mod error;
 mod options;
 mod producer;
+mod security;
 
 pub use client::{
-    Acks, Backlog, Client, FetchLimits, Fetched, Group, GroupMember, Held, ListedOffset, NewTopic,
-    Offsets, Outcomes, Partition, Produced, QUEUE_TYPE, Setting, SettingSource, Topic,
-    TopicPartition,
+    Acks, Acl, AclFilter, Backlog, Client, FetchLimits, Fetched, Group, GroupMember, Held,
+    ListedOffset, NewTopic, Offsets, Outcomes, Partition, Produced, QUEUE_TYPE, Setting,
+    SettingSource, Topic, TopicPartition, User,
 };
 pub use connection::{Connection, Pending, Receiver, Sender};
 pub use consumer::{Cursor, Delivery, Event, Fetcher, Member, Standing};
+pub use corewood_wire::access::ScramHash;
 pub use error::Error;
 pub use options::Options;
 pub use producer::{Header, NewRecord, Producer, TopicRules, Unfit};
+pub use security::{Login, Mechanism, SecurityFlags, Tls, read_password, read_password_file};

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use corewood_tools::{Acks, Client, Connection, Error, FetchLimits, NewTopic, Options, Topic};
+use corewood_tools::{
+    Acks, Client, Connection, Error, FetchLimits, Login, Mechanism, NewTopic, Options, ScramHash,
+    Topic,
+};
 use corewood_wire::kafka::api_versions::{ApiVersion, ApiVersionsRequest, ApiVersionsResponse};
 use corewood_wire::kafka::create_topics::*;
 use corewood_wire::kafka::fetch::{
@@ -12,6 +15,8 @@ use corewood_wire::kafka::fetch::{
 use corewood_wire::kafka::list_offsets::*;
 use corewood_wire::kafka::metadata::*;
 use corewood_wire::kafka::produce::*;
+use corewood_wire::kafka::sasl::*;
+use corewood_wire::kafka::scram_credentials::*;
 use corewood_wire::kafka::{ApiKey, DecodeError, ErrorCode, Records, Request, RequestHeader};
 use corewood_wire::{Offset, TopicId};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -455,4 +460,64 @@ async fn creating_a_topic_waits_for_its_leaders() {
         }
     });
     assert_eq!(topic.unwrap().leader_address(0).unwrap(), broker.address);
+}
+
+#[tokio::test]
+async fn a_broker_that_takes_any_password_is_found_out() {
+    let broker = Broker::start().await;
+    let options = Options {
+        login: Some(Login::new(Mechanism::Scram(ScramHash::Sha256), "a", "hush")),
+        ..Options::default()
+    };
+    assert!(!format!("{options:?}").contains("hush"));
+    let reply = |text: String| SaslAuthenticateResponse {
+        auth_bytes: text.into(),
+        ..Default::default()
+    };
+    let (outcome, ()) = join!(Connection::connect(&broker.address, &options), async {
+        let mut peer = broker.accept().await;
+        peer.answer::<SaslHandshakeRequest>(Default::default())
+            .await;
+        let (header, hello) = peer.read::<SaslAuthenticateRequest>().await;
+        let nonce = str::from_utf8(&hello.auth_bytes)
+            .unwrap()
+            .strip_prefix("n,,n=a,r=")
+            .unwrap();
+        let challenge = reply(format!("r={nonce}more,s=c2FsdA==,i=4096"));
+        peer.write::<SaslAuthenticateRequest>(&header, challenge)
+            .await;
+        peer.answer::<SaslAuthenticateRequest>(reply("v=AAAA".into()))
+            .await;
+    });
+    assert!(
+        matches!(outcome, Err(Error::Unproven { .. })),
+        "{outcome:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_password_is_set_one_hash_at_a_time_if_the_broker_insists() {
+    let (mut client, mut peer) = Broker::start().await.client(Options::default()).await;
+    let (outcome, ()) = join!(client.set_password("a", "hush"), async {
+        for (error_code, expected) in [
+            (ErrorCode::DUPLICATE_RESOURCE, &[1, 2][..]),
+            (ErrorCode::NONE, &[1]),
+            (ErrorCode::NONE, &[2]),
+        ] {
+            let result = AlterUserScramCredentialsResult {
+                error_code,
+                ..Default::default()
+            };
+            let response = AlterUserScramCredentialsResponse {
+                results: vec![result],
+                ..Default::default()
+            };
+            let request = peer
+                .answer::<AlterUserScramCredentialsRequest>(response)
+                .await;
+            let hashes = request.upsertions.iter().map(|of| of.mechanism);
+            assert_eq!(Vec::from_iter(hashes), expected);
+        }
+    });
+    outcome.unwrap();
 }

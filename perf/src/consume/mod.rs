@@ -6,7 +6,7 @@ mod reader;
 use std::ops::Range;
 use std::rc::Rc;
 
-use corewood_tools::{Client, Connection, Topic};
+use corewood_tools::{Connection, Options, Topic};
 use corewood_wire::Offset;
 use corewood_wire::kafka::list_offsets::{EARLIEST, LATEST};
 
@@ -23,11 +23,12 @@ use crate::{progress, target};
 
 pub async fn run(arguments: &Consume, limit: Rc<Limit>) -> Result<Report, Error> {
     let common = &arguments.common;
-    let mut client = Client::connect(&common.broker, target::options()).await?;
+    let mut client = target::connect(common).await?;
     let topic = client.topic(&common.topic).await?;
     let starts = target::offsets(&mut client, &topic, EARLIEST).await?;
     let ends = target::offsets(&mut client, &topic, LATEST).await?;
-    let lanes = connect(&topic, |at| starts[at]..ends[at], common.connections).await?;
+    let wanted = |at: usize| starts[at]..ends[at];
+    let lanes = connect(&topic, wanted, common.connections, client.options()).await?;
     if lanes.is_empty() {
         return Err(Error::Empty {
             topic: common.topic.clone(),
@@ -61,6 +62,7 @@ pub async fn connect(
     topic: &Topic,
     wanted: impl Fn(usize) -> Range<Offset>,
     connections: usize,
+    options: &Options,
 ) -> Result<Vec<Lane>, Error> {
     let mut lanes = Vec::new();
     for (address, partitions) in target::partitions_by_leader(topic)? {
@@ -73,7 +75,7 @@ pub async fn connect(
         let mut cursors: Vec<_> = partitions.into_iter().map(cursor).collect();
         cursors.retain(|(_, cursor)| !cursor.is_done());
         for share in deal(cursors, connections) {
-            let connection = Connection::connect(address, &target::options()).await?;
+            let connection = Connection::connect(address, options).await?;
             lanes.push((connection, Cursors::from_iter(share)));
         }
     }

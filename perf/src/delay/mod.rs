@@ -8,7 +8,7 @@ mod report;
 
 use std::cell::Cell;
 
-use corewood_tools::{Client, Producer};
+use corewood_tools::Producer;
 use corewood_wire::Timestamp;
 use corewood_wire::batch::Compression;
 use corewood_wire::headers::DELAY_MS_MAX;
@@ -36,11 +36,12 @@ pub async fn run(arguments: &Delay) -> Result<Report, Error> {
     let mut order = Vec::from_iter(0..messages);
     fastrand::shuffle(&mut order);
 
-    let mut client = Client::connect(&common.broker, target::options()).await?;
+    let mut client = target::connect(common).await?;
     let new = arguments.creation.topic(&common.topic);
     let new = new.config("delayed.delivery.enable", "true");
     let topic = target::find_or_create(&mut client, &new).await?;
     let starts = target::offsets(&mut client, &topic, LATEST).await?;
+    let options = client.options().clone();
     let mut producer = Producer::new(client, topic.clone(), Compression::None).await?;
     if !producer.rules().holds_delayed {
         return Err(Error::DelaysOff { topic: new.name });
@@ -57,7 +58,7 @@ pub async fn run(arguments: &Delay) -> Result<Report, Error> {
     drop(producer);
 
     let wanted = |partition: usize| starts[partition]..consume::NO_END;
-    let mut lanes = consume::connect(&topic, wanted, common.connections).await?;
+    let mut lanes = consume::connect(&topic, wanted, common.connections, &options).await?;
     // The offsets that the messages were given when they were sent stay without records.
     for cursor in lanes.iter_mut().flat_map(|lane| lane.1.values_mut()) {
         cursor.allow_gaps();

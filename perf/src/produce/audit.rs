@@ -61,7 +61,7 @@ pub async fn read_back(
     let spans: Vec<_> = ledger.spans().collect();
     let starts = target::offsets(client, topic, EARLIEST).await?;
     let kept = |index: usize| Offset::max(spans[index].start, starts[index])..spans[index].end;
-    let lanes = consume::connect(topic, kept, common.connections).await?;
+    let lanes = consume::connect(topic, kept, common.connections, client.options()).await?;
     let reading = Reading::new(topic, common, None, compare);
     reading.drive_all(lanes).await?;
 

@@ -13,7 +13,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use corewood_tools::{Acks, Client, Connection, Topic};
+use corewood_tools::{Acks, Connection, Options, Topic};
 use corewood_wire::kafka::list_offsets;
 
 use self::batch::Shape;
@@ -51,14 +51,14 @@ pub async fn run(
     };
     let batch = shape.build(target::now());
 
-    let mut client = Client::connect(&common.broker, target::options()).await?;
+    let mut client = target::connect(common).await?;
     let new = arguments.creation.topic(&common.topic);
     let topic = target::find_or_create(&mut client, &new).await?;
     // This also waits until every partition of a new topic is served, which the clock must not see.
     let starts = target::offsets(&mut client, &topic, list_offsets::LATEST).await?;
-    let lanes = connect(&topic, arguments, batch.bytes.len()).await?;
+    let lanes = connect(&topic, arguments, batch.bytes.len(), client.options()).await?;
     let connections = lanes.len();
-    let (tail, tail_lanes) = Tail::connect(&topic, &starts, arguments).await?;
+    let (tail, tail_lanes) = Tail::connect(&topic, &starts, arguments, client.options()).await?;
     let run = Rc::new(Run {
         topic,
         ledger: RefCell::new(Ledger::new(&batch, &starts)),
@@ -127,6 +127,7 @@ async fn connect(
     topic: &Topic,
     arguments: &Produce,
     batch_bytes: usize,
+    options: &Options,
 ) -> Result<Vec<(Connection, Rotation)>, Error> {
     let connections = arguments.common.connections;
     let per_request = arguments.partitions_per_request;
@@ -138,7 +139,7 @@ async fn connect(
             if bytes > REQUEST_BYTES_MAX {
                 return Err(Error::RequestSize { bytes });
             }
-            let connection = Connection::connect(address, &target::options()).await?;
+            let connection = Connection::connect(address, options).await?;
             lanes.push((connection, rotation));
         }
     }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use corewood_tools::Topic;
+use corewood_tools::{Options, Topic};
 use corewood_wire::Offset;
 use tokio::sync::Notify;
 use tokio::time::timeout;
@@ -28,12 +28,13 @@ impl Tail {
         topic: &Topic,
         starts: &[Offset],
         arguments: &Produce,
+        options: &Options,
     ) -> Result<(Self, Vec<Lane>), Error> {
         let consumers = arguments.consumers;
         let mut lanes = Vec::new();
         for _ in 0..consumers {
             let wanted = |partition: usize| starts[partition]..consume::NO_END;
-            lanes.extend(consume::connect(topic, wanted, 1).await?);
+            lanes.extend(consume::connect(topic, wanted, 1, options).await?);
         }
         let journeys = Rc::new(RefCell::new(Journeys::new(consumers.into())));
         let progress = Rc::new(Notify::new());

@@ -1,8 +1,10 @@
 //! The `cwctl` binary, run as a person or a script runs it.
 
+mod access;
 mod consume;
 mod delay;
 mod group;
+mod login;
 mod produce;
 mod queue;
 mod redrive;

@@ -103,6 +103,15 @@ impl Rig {
         running.finish().await
     }
 
+    /// As [`Self::feed`], with these variables set, in the directory of the server.
+    pub async fn feed_with(&self, variables: &[(&str, &str)], line: &str, input: &str) -> Outcome {
+        let mut command = command(self.server.address(), line);
+        command.envs(variables.iter().copied());
+        command.current_dir(self.server.setup().home());
+        let stdin = file_of(input).reopen().unwrap().into();
+        Running::of(command, stdin, None).finish().await
+    }
+
     /// The output of a command that has to succeed.
     pub async fn output(&self, line: &str) -> String {
         self.run(line).await.success()
@@ -131,10 +140,12 @@ impl Rig {
 
 impl Running {
     pub fn start(broker: &str, line: &str, stdin: Stdio, pipe: Option<Stdio>) -> Self {
+        Self::of(command(broker, line), stdin, pipe)
+    }
+
+    fn of(mut command: Command, stdin: Stdio, pipe: Option<Stdio>) -> Self {
         let (stdout, stderr) = (file_of(""), file_of(""));
-        let child = Command::new(&*BINARY)
-            .args(["--broker", broker])
-            .args(line.split(' '))
+        let child = command
             .stdin(stdin)
             .stdout(pipe.unwrap_or(stdout.reopen().unwrap().into()))
             .stderr(stderr.reopen().unwrap())
@@ -208,6 +219,17 @@ impl Outcome {
     pub fn assert_quiet_success(&self) {
         assert_eq!((self.status, self.stderr.as_str()), (Some(0), ""));
     }
+}
+
+fn command(broker: &str, line: &str) -> Command {
+    let mut command = Command::new(&*BINARY);
+    command.args(["--broker", broker]).args(line.split(' '));
+    for (name, _) in std::env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"CWCTL_") {
+            command.env_remove(name);
+        }
+    }
+    command
 }
 
 pub fn file_of(contents: impl AsRef<[u8]>) -> NamedTempFile {

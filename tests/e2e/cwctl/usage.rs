@@ -34,6 +34,23 @@ async fn bad_usage_exits_with_2_and_says_what_is_expected() {
         ("consume t -g g -p 0", "cannot be used with"),
         ("--json consume t --format %v", "keep one"),
         ("topic list --broker localhost", "HOST:PORT"),
+        ("topic list --user a", "CWCTL_PASSWORD"),
+        ("topic list --password-file f", "--user"),
+        ("--tls-cert f topic list", "--tls-key"),
+        ("user create a", "--new-password-file"),
+        ("acl allow a --topic t", "--operation"),
+        ("acl allow --topic t --producer", "name the users"),
+        ("acl allow a -o read", "name a resource"),
+        ("acl allow a --consumer --topic t", "--group"),
+        ("acl allow a --producer -t t -g g", "--operation"),
+        ("acl allow a -o write --group g", "no operation write"),
+        ("acl allow a -o read -t t --host here", "IP address"),
+        ("acl deny a -o read --topic t*", "--prefix"),
+        ("acl deny a --producer --topic t", "only allow"),
+        ("acl remove --permission allow", "--all"),
+        ("quota set a", "--producer-rate"),
+        ("quota set a --producer-rate 0", "10MB"),
+        ("quota set --user a --producer-rate 1MB", "only logs in"),
     ] {
         let outcome = rig.run(line).await;
         outcome.assert(2, &[phrase]);
@@ -81,4 +98,14 @@ async fn completions_know_the_subcommands_and_their_options() {
         let script = rig.output(&format!("completions {shell}")).await;
         assert!(script.contains("trim") && script.contains("key-separator"));
     }
+}
+
+#[tokio::test]
+async fn the_manual_has_a_page_for_each_command_that_is_shown() {
+    let rig = Rig::start().await;
+    rig.feed_with(&[], "manual man/man1", "").await.success();
+    let pages = rig.server.setup().home().join("man/man1");
+    let page = std::fs::read_to_string(pages.join("cwctl-acl-allow.1")).unwrap();
+    assert!(page.contains("producer") && page.contains("CWCTL_TLS_CA"));
+    assert!(pages.join("cwctl.1").exists() && !pages.join("cwctl-manual.1").exists());
 }

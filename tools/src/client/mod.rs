@@ -2,6 +2,7 @@
 //!
 //! This file keeps the connections and the routes. The operations are in the modules below it.
 
+mod acls;
 mod admin;
 mod backoff;
 mod commits;
@@ -10,8 +11,10 @@ mod groups;
 mod held;
 mod partitions;
 mod queues;
+mod quotas;
 mod settings;
 mod topic;
+mod users;
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -19,6 +22,7 @@ use std::time::Duration;
 use corewood_wire::kafka::metadata::{MetadataRequest, MetadataRequestTopic, MetadataResponse};
 use corewood_wire::kafka::{ApiKey, ErrorCode, Request, Str};
 
+pub use self::acls::{Acl, AclFilter};
 pub use self::admin::NewTopic;
 pub(crate) use self::backoff::Backoff;
 pub use self::data::{Acks, FetchLimits, Fetched, ListedOffset, Produced};
@@ -30,7 +34,9 @@ pub use self::queues::{Backlog, QUEUE_TYPE};
 pub use self::settings::{Setting, SettingSource};
 pub(crate) use self::topic::by_topic;
 pub use self::topic::{Offsets, Partition, Topic, TopicPartition};
+pub use self::users::User;
 use crate::error::check;
+use crate::security::offered_mechanisms;
 use crate::{Connection, Error, Options};
 
 /// A client of a whole cluster, which does one thing at a time.
@@ -51,6 +57,8 @@ pub struct Client {
     topics: HashMap<Str, Topic>,
     /// Addresses by group. Each is forgotten when an operation on the group fails.
     coordinators: HashMap<Str, String>,
+    /// Whether we are known to be let in: we have logged in, or have had an answer.
+    is_admitted: bool,
 }
 
 impl Client {
@@ -59,12 +67,17 @@ impl Client {
         let connection = Connection::connect(bootstrap, &options).await?;
         Ok(Self {
             bootstrap: bootstrap.to_owned(),
+            is_admitted: options.login.is_some(),
             options,
             idle: HashMap::from([(bootstrap.to_owned(), connection)]),
             brokers: BTreeMap::new(),
             topics: HashMap::new(),
             coordinators: HashMap::new(),
         })
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.options
     }
 
     /// Repeats `operation`, which has to be safe to repeat, while brokers are out of reach.
@@ -224,9 +237,25 @@ impl Client {
     ) -> Result<R::Response, Error> {
         let mut connection = self.take_connection(address).await?;
         let pending = connection.send(request).await?;
-        let response = connection.wait_for(&pending, hold).await?;
+        let response = match connection.wait_for(&pending, hold).await {
+            Err(closed @ Error::Closed { .. }) if !self.is_admitted => {
+                return Err(self.missing_login(address).await.unwrap_or(closed));
+            }
+            outcome => outcome?,
+        };
+        self.is_admitted = true;
         self.return_connection(connection);
         Ok(response)
+    }
+
+    /// A broker hangs up on a stranger without a word, so this asks it whether it wants a login.
+    async fn missing_login(&self, address: &str) -> Option<Error> {
+        let mechanisms = offered_mechanisms(self.open(address).await.ok()?).await?;
+        let address = address.to_owned();
+        Some(Error::LoginRequired {
+            address,
+            mechanisms,
+        })
     }
 
     async fn take_connection(&mut self, address: &str) -> Result<Connection, Error> {

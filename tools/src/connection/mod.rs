@@ -2,16 +2,14 @@
 
 mod receiver;
 mod sender;
+mod socket;
 
-use std::io;
 use std::marker::PhantomData;
 use std::time::Duration;
 
 use bytes::Bytes;
 use corewood_wire::kafka::api_versions::{ApiVersion, ApiVersionsRequest};
 use corewood_wire::kafka::{ApiKey, ErrorCode, Request, RequestHeader};
-use tokio::net::TcpStream;
-use tokio::time::timeout;
 
 pub use self::receiver::Receiver;
 pub use self::sender::Sender;
@@ -47,25 +45,29 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Connects to `HOST:PORT` and learns which versions the broker serves.
+    /// Connects to `HOST:PORT`, learns which versions the broker serves, and logs in if `options`
+    /// say so.
     pub async fn connect(address: &str, options: &Options) -> Result<Self, Error> {
         let mut connection = Self::connect_raw(address, options).await?;
-        connection.negotiate().await?;
+        match connection.negotiate().await {
+            // In TLS 1.3 a broker judges a client's certificate after the client's handshake is
+            // over. If it hung up before we had written, its reason is still to be read.
+            Err(closed @ Error::Closed { .. }) if options.tls.is_some() => {
+                let reason = connection.receive_frame().await.err();
+                return Err(reason.filter(Error::is_denial).unwrap_or(closed));
+            }
+            outcome => outcome?,
+        }
+        if let Some(login) = &options.login {
+            login.perform(&mut connection).await?;
+        }
         Ok(connection)
     }
 
-    /// Connects and sends nothing. Until [`Self::negotiate`], requests use our newest versions.
+    /// Connects, by TLS if `options` say so, and sends no request. Until [`Self::negotiate`],
+    /// requests use our newest versions.
     pub async fn connect_raw(address: &str, options: &Options) -> Result<Self, Error> {
-        let failed = |cause| Error::Connect {
-            address: address.to_owned(),
-            cause,
-        };
-        let stream = timeout(options.connect_timeout, TcpStream::connect(address))
-            .await
-            .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
-            .map_err(failed)?;
-        stream.set_nodelay(true).map_err(failed)?;
-        let (read, write) = stream.into_split();
+        let (read, write) = socket::open(address, options).await?;
         Ok(Self {
             sender: Sender::new(write, address, options),
             receiver: Receiver::new(read, address, options),
@@ -162,7 +164,7 @@ impl Connection {
     }
 
     /// The two directions, to be driven at once. Keep the sender until the last response is in:
-    /// dropping it ends the stream, which a broker may take as the client leaving.
+    /// without TLS, dropping it ends the stream, which a broker may take as the client leaving.
     pub fn split(self) -> (Sender, Receiver) {
         (self.sender, self.receiver)
     }

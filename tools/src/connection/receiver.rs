@@ -5,20 +5,21 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
 use corewood_wire::kafka::{LENGTH_PREFIX_BYTES, Request};
-use tokio::io::AsyncReadExt;
-use tokio::net::tcp::OwnedReadHalf;
 use tokio::time::timeout;
 
 use super::Pending;
+use super::socket::Incoming;
 use crate::{Error, Options};
 
 /// Lets one read bring in many small responses.
 const READ_BYTES_MIN: usize = 16 << 10;
+/// How the record begins with which a server of TLS refuses what is not TLS.
+const TLS_ALERT: [u8; 2] = [0x15, 0x03];
 
 /// Reads responses. Fetched records are slices of the buffer that the socket filled.
 #[derive(Debug)]
 pub struct Receiver {
-    socket: OwnedReadHalf,
+    socket: Incoming,
     address: String,
     timeout: Duration,
     frame_bytes_max: usize,
@@ -27,7 +28,7 @@ pub struct Receiver {
 }
 
 impl Receiver {
-    pub(super) fn new(socket: OwnedReadHalf, address: &str, options: &Options) -> Self {
+    pub(super) fn new(socket: Incoming, address: &str, options: &Options) -> Self {
         Self {
             socket,
             address: address.to_owned(),
@@ -78,10 +79,16 @@ impl Receiver {
         let allowed = usize::try_from(length)
             .ok()
             .filter(|&length| length <= self.frame_bytes_max);
-        let length = allowed.ok_or_else(|| Error::FrameSize {
-            address: self.address.clone(),
-            length,
-            limit: self.frame_bytes_max,
+        let length = allowed.ok_or_else(|| {
+            let address = self.address.clone();
+            match self.buffer.starts_with(&TLS_ALERT) {
+                true => Error::TlsRequired { address },
+                false => Error::FrameSize {
+                    address,
+                    length,
+                    limit: self.frame_bytes_max,
+                },
+            }
         })?;
         self.fill(LENGTH_PREFIX_BYTES + length).await?;
         self.buffer.advance(LENGTH_PREFIX_BYTES);

@@ -8,20 +8,20 @@ use std::time::Duration;
 use bytes::{Buf, Bytes};
 use corewood_wire::kafka::api_versions::ApiVersion;
 use corewood_wire::kafka::{ApiKey, Records, Request, RequestHeader, Str};
-use tokio::io::AsyncWriteExt;
-use tokio::net::tcp::OwnedWriteHalf;
 use tokio::time::timeout;
 
 use super::Pending;
+use super::socket::Outgoing;
 use crate::{Error, Options};
 
 /// Linux's `IOV_MAX`. A request has two pieces for each partition that it writes to.
 const PIECES_PER_WRITE_MAX: usize = 1024;
 
-/// Writes requests. Records go from the caller's `Bytes` to the socket without a copy.
+/// Writes requests. Unless TLS is on, records go from the caller's `Bytes` to the socket
+/// without a copy.
 #[derive(Debug)]
 pub struct Sender {
-    socket: OwnedWriteHalf,
+    socket: Outgoing,
     address: String,
     client_id: Str,
     timeout: Duration,
@@ -33,7 +33,7 @@ pub struct Sender {
 }
 
 impl Sender {
-    pub(super) fn new(socket: OwnedWriteHalf, address: &str, options: &Options) -> Self {
+    pub(super) fn new(socket: Outgoing, address: &str, options: &Options) -> Self {
         Self {
             socket,
             address: address.to_owned(),
@@ -162,7 +162,7 @@ impl Sender {
                 written => self.forget(written),
             }
         }
-        Ok(())
+        self.socket.flush().await
     }
 
     fn forget(&mut self, mut written: usize) {

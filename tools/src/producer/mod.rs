@@ -58,7 +58,11 @@ impl Producer {
         topic: Topic,
         compression: Compression,
     ) -> Result<Self, Error> {
-        let rules = TopicRules::new(&client.topic_settings(&topic.name).await?);
+        let rules = match client.topic_settings(&topic.name).await {
+            // The right to write does not bring this one. The broker still applies its rules.
+            Err(error) if error.lacks_right() => TopicRules::new(&[]),
+            settings => TopicRules::new(&settings?),
+        };
         let identity = client.init_producer_id().await?;
         let partitions = topic.partitions.len();
         let api_key = ApiKey::Metadata;

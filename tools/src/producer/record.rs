@@ -84,6 +84,8 @@ pub enum Unfit {
 /// that is at fault, and spares its neighbours.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct TopicRules {
+    /// Otherwise the user may not read the settings, and these are the most lenient ones.
+    pub are_known: bool,
     pub batch_bytes_max: usize,
     /// Otherwise the headers that ask for a delay mean nothing.
     pub holds_delayed: bool,
@@ -103,6 +105,7 @@ impl TopicRules {
             _ => value("message.timestamp.after.max.ms").parse().ok(),
         };
         Self {
+            are_known: !settings.is_empty(),
             batch_bytes_max: BATCH_BYTES_MAX.min(batch_bytes_max),
             holds_delayed: value("delayed.delivery.enable").eq_ignore_ascii_case("true"),
             needs_keys: value("cleanup.policy").contains("compact"),

@@ -1,13 +1,17 @@
 //! The top of the command line, and the kinds of value that several subcommands take.
 
+use std::fs;
+use std::path::PathBuf;
+
 use clap::error::ContextValue;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
+use corewood_wire::access::USER_PREFIX;
 
 use crate::context::Context;
 use crate::error::Error;
 use crate::escape::escape;
-use crate::{cluster, consume, group, produce, queue, segment, topic};
+use crate::{acl, cluster, consume, group, produce, queue, quota, segment, topic, user};
 
 /// The most that a string of the protocol holds.
 const TEXT_BYTES_MAX: usize = i16::MAX as usize;
@@ -20,6 +24,7 @@ Examples:
   cwctl group describe billing
   cwctl queue describe jobs
   cwctl cluster status
+  cwctl acl allow shop --producer --topic events
   cwctl segment verify /var/lib/corewood
 
 Exit status: 0 for success, 1 for a failure, 2 for bad usage.";
@@ -53,6 +58,18 @@ pub enum Command {
     #[command(subcommand)]
     Cluster(cluster::Command),
 
+    /// Create, list and delete users, and change their passwords
+    #[command(subcommand)]
+    User(user::Command),
+
+    /// Add, list and remove the rules that say who may do what
+    #[command(subcommand)]
+    Acl(acl::Command),
+
+    /// Limit how fast users and clients write and read
+    #[command(subcommand)]
+    Quota(quota::Command),
+
     /// Write a record for each line of a file or of standard input
     Produce(produce::Arguments),
 
@@ -66,6 +83,10 @@ pub enum Command {
     /// Print the script that completes cwctl's commands in a shell
     #[command(after_help = "Example:\n  source <(cwctl completions bash)")]
     Completions { shell: Shell },
+
+    /// Write a man page for each command into a directory
+    #[command(hide = true)]
+    Manual { directory: PathBuf },
 }
 
 impl Cli {
@@ -93,12 +114,24 @@ pub fn completions(shell: Shell) -> Vec<u8> {
     script
 }
 
+pub fn write_manual(path: PathBuf) -> Result<(), Error> {
+    fs::create_dir_all(&path)
+        .and_then(|()| clap_mangen::generate_to(Cli::command(), &path))
+        .map_err(|cause| Error::Manual { path, cause })
+}
+
 /// The name of a topic, a group or a setting.
 pub fn name(text: &str) -> Result<String, String> {
     match text.len() {
         1..=TEXT_BYTES_MAX => Ok(text.to_owned()),
         _ => Err(format!("expected a name of 1 to {TEXT_BYTES_MAX} bytes")),
     }
+}
+
+/// A user's name, which may follow `User:` as it does for Kafka's tools.
+pub fn user(text: &str) -> Result<String, String> {
+    let user = name(text.strip_prefix(USER_PREFIX).unwrap_or(text))?;
+    name(&format!("{USER_PREFIX}{user}")).and(Ok(user))
 }
 
 /// `NAME=VALUE`. The value may be empty, and may hold more equals signs.

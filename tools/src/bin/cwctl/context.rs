@@ -1,10 +1,11 @@
 //! The options that every subcommand has.
 
+use std::cell::OnceCell;
 use std::fmt::Display;
 use std::time::Duration;
 
 use clap::Args;
-use corewood_tools::{Client, Options};
+use corewood_tools::{Client, Options, SecurityFlags};
 use jiff::SignedDuration;
 use serde::Serialize;
 
@@ -32,16 +33,30 @@ pub struct Context {
     /// How long to wait for a broker that is not ready, or that goes away while records flow
     #[arg(long, global = true, value_name = "TIME", default_value = "1m", value_parser = duration)]
     pub retry_for: Duration,
+
+    #[command(flatten)]
+    pub security: SecurityFlags,
+
+    /// The files are read only by a command that connects, and only once, as one may be a pipe.
+    #[arg(skip)]
+    options: OnceCell<Options>,
 }
 
 impl Context {
     pub async fn connect(&self) -> Result<Client, Error> {
+        Ok(Client::connect(&self.broker, self.options()?.clone()).await?)
+    }
+
+    pub fn options(&self) -> Result<&Options, Error> {
+        if let Some(options) = self.options.get() {
+            return Ok(options);
+        }
         let options = Options {
             client_id: "cwctl".into(),
             retry_window: self.retry_for,
-            ..Default::default()
+            ..self.security.options()?
         };
-        Ok(Client::connect(&self.broker, options).await?)
+        Ok(self.options.get_or_init(|| options))
     }
 
     /// Prints a result in the form that was asked for.

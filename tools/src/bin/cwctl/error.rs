@@ -7,8 +7,9 @@ use std::process::ExitCode;
 
 use corewood_storage::offline::OfflineError;
 use corewood_storage::{DiskError, OpenError};
-use corewood_tools::TopicPartition;
+use corewood_tools::{SecurityFlags, TopicPartition};
 use corewood_wire::Offset;
+use corewood_wire::access::{Operation, ResourceKind};
 use corewood_wire::kafka::{ErrorCode, Str};
 
 use crate::escape::escape;
@@ -134,6 +135,47 @@ pub enum Error {
     )]
     NoTopicForDelays { topic: String },
 
+    #[error(
+        "cannot tell whether topic {topic} would hold the records, so none was sent; this user \
+         needs the right describe-configs on it"
+    )]
+    DelaysUnknown { topic: String },
+
+    #[error("user {user} does not exist; `cwctl user list` shows those who do")]
+    NoUser { user: String },
+
+    #[error("user {user} exists already; `cwctl user passwd` changes the password")]
+    UserExists { user: String },
+
+    #[error("cannot ask for the password: {0}; give --new-password-file")]
+    Terminal(io::Error),
+
+    #[error("a password cannot be empty, or begin or end with a space; nothing was changed")]
+    BlankPassword,
+
+    #[error("the two passwords differ; nothing was changed")]
+    PasswordsDiffer,
+
+    #[error("interrupted before the password was known to be set")]
+    PasswordInterrupted,
+
+    #[error(
+        "a {} has no operation {}; choose from all, {}",
+        kind.name(),
+        operation.name(),
+        Vec::from_iter(kind.operations().iter().map(|it| it.name())).join(", ")
+    )]
+    WrongOperation {
+        kind: ResourceKind,
+        operation: Operation,
+    },
+
+    #[error(
+        "no rule matches, so none was removed; `cwctl acl list` shows them, and one for a prefix \
+         needs --prefix"
+    )]
+    NoRules,
+
     #[error("cannot read {}: {cause}; name a file of lines, or pipe them in", path.display())]
     Input { path: PathBuf, cause: io::Error },
 
@@ -182,6 +224,9 @@ pub enum Error {
     #[error("{} failures", .0.len())]
     Several(Vec<Error>),
 
+    #[error("cannot write the manual into {path:?}: {cause}")]
+    Manual { path: PathBuf, cause: io::Error },
+
     #[error("cannot write to standard output: {0}")]
     Output(io::Error),
 
@@ -229,8 +274,10 @@ impl Error {
                 }
                 return ExitCode::from(BAD_USAGE);
             }
-            Self::Usage(message) => {
-                note(message);
+            Self::Usage(_)
+            | Self::WrongOperation { .. }
+            | Self::Client(corewood_tools::Error::Usage(_)) => {
+                note(self);
                 return ExitCode::from(BAD_USAGE);
             }
             Self::Several(failures) => {
@@ -244,7 +291,7 @@ impl Error {
             }
             Self::Client(error) => {
                 note(&error);
-                if let Some(hint) = hint(&error) {
+                if let Some(hint) = SecurityFlags::hint(&error).or(hint(&error)) {
                     note(hint);
                 }
             }
@@ -258,6 +305,9 @@ impl Error {
 fn hint(error: &corewood_tools::Error) -> Option<&'static str> {
     if matches!(error, corewood_tools::Error::Connect { .. }) {
         return Some("name the broker with --broker or CWCTL_BROKER");
+    }
+    if error.lacks_right() {
+        return Some("`cwctl acl list USER --effective` shows an administrator what a user may do");
     }
     match error.code()? {
         ErrorCode::TOPIC_ALREADY_EXISTS => Some("--if-not-exists accepts a topic that is there"),

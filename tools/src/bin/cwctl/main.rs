@@ -3,6 +3,7 @@
 //!
 //! Each subcommand is a module with its `Arguments` or `Command`, and a `run`.
 
+mod acl;
 mod cli;
 mod cluster;
 mod consume;
@@ -13,6 +14,7 @@ mod group;
 mod position;
 mod produce;
 mod queue;
+mod quota;
 mod record_json;
 mod report;
 mod seek;
@@ -20,6 +22,7 @@ mod segment;
 mod settings;
 mod signals;
 mod topic;
+mod user;
 
 use std::process::ExitCode;
 
@@ -44,10 +47,14 @@ fn run(Cli { context, command }: Cli) -> Result<(), Error> {
             Command::Group(command) => group::run(&context, command).await,
             Command::Queue(command) => queue::run(&context, command).await,
             Command::Cluster(command) => cluster::run(&context, command).await,
+            Command::User(command) => user::run(&context, command).await,
+            Command::Acl(command) => acl::run(&context, command).await,
+            Command::Quota(command) => quota::run(&context, command).await,
             Command::Produce(arguments) => produce::run(&context, arguments).await,
             Command::Consume(arguments) => consume::run(&context, arguments).await,
             Command::Segment(command) => segment::run(&context, command).await,
             Command::Completions { shell } => report::print(&cli::completions(shell)),
+            Command::Manual { directory } => cli::write_manual(directory),
         }
     });
     // A helper thread may be stuck on a pipe, and must not keep us from exiting.

@@ -10,6 +10,7 @@ use std::time::Duration;
 use clap::{Args, value_parser};
 use rustix::process::{Pid, Signal, kill_process};
 
+use crate::context::Context;
 use crate::error::Error;
 use crate::report::{note, write_error};
 use crate::signals::Signals;
@@ -72,7 +73,10 @@ impl Arguments {
     }
 }
 
-pub async fn run(arguments: Arguments) -> Result<(), Error> {
+pub async fn run(context: &Context, arguments: Arguments) -> Result<(), Error> {
+    if context.security.are_given() {
+        note("the options for TLS and login are for connecting, and do not protect these nodes");
+    }
     let mut signals = Signals::catch()?;
     let mut nodes = Vec::new();
     for id in 1..=arguments.nodes {

@@ -100,7 +100,7 @@ pub async fn run(context: &Context, command: Command) -> Result<(), Error> {
     };
     let (request, patience) = match command {
         Command::Promote(arguments) => return promote::run(context, &arguments),
-        Command::Local(arguments) => return local::run(arguments).await,
+        Command::Local(arguments) => return local::run(context, arguments).await,
         Command::Health { wait } => return health(context, wait).await,
         Command::Status => (request(action::DESCRIBE, -1), None),
         Command::Add { node } => {
@@ -151,12 +151,15 @@ async fn look(client: &mut Client) -> Result<Status, corewood_tools::Error> {
 }
 
 async fn health(context: &Context, waits: bool) -> Result<(), Error> {
+    // No waiting mends a file that cannot be used.
+    context.options()?;
     let deadline = tokio::time::Instant::now() + context.retry_for;
     loop {
         let health = async { Ok::<_, Error>(look(&mut context.connect().await?).await?.health()) };
         let health = health.await;
         let is_healthy = health.as_ref().is_ok_and(|health| health.healthy);
-        if is_healthy || !waits || tokio::time::Instant::now() >= deadline {
+        let is_denied = matches!(&health, Err(Error::Client(error)) if error.is_denial());
+        if is_healthy || is_denied || !waits || tokio::time::Instant::now() >= deadline {
             context.show(&health?)?;
             return is_healthy.then_some(()).ok_or(Error::Unhealthy);
         }

@@ -94,7 +94,10 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<(), Error> {
     let delay = &arguments.form.delay;
     if delay.header().is_some() && !producer.rules().holds_delayed {
         let topic = arguments.topic;
-        return Err(Error::DelaysOff { topic });
+        return Err(match producer.rules().are_known {
+            true => Error::DelaysOff { topic },
+            false => Error::DelaysUnknown { topic },
+        });
     }
     if delay.has_passed(now()) {
         note("the time of --at has passed, so the records are released at once");

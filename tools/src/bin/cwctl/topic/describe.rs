@@ -49,7 +49,11 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<(), Error> {
     let (name, mut client) = (arguments.topic, context.connect().await?);
     let selection = Selection::find(&mut client, &name, &[]).await?;
     let offsets = selection.known_offsets(&mut client).await?;
-    let sizes = client.partition_sizes(&selection.topic).await?;
+    let sizes = match client.partition_sizes(&selection.topic).await {
+        // They take a right on the whole cluster, which a topic's owner need not have.
+        Err(error) if error.lacks_right() => Default::default(),
+        sizes => sizes?,
+    };
 
     let found = client.metadata(Some(&[&name])).await?.topics.into_iter();
     let partitions = found.flat_map(|topic| topic.partitions).map(|found| {
