@@ -1,0 +1,1 @@
+"""Tests of installing Corewood. See `run --help`."""
