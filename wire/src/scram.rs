@@ -110,6 +110,11 @@ impl Credential {
         self.iterations
     }
 
+    /// Something that only those who have this can know, and that tells nothing about it.
+    pub fn secret(&self) -> Vec<u8> {
+        self.hash.sign(&self.server_key, b"Corewood Secret")
+    }
+
     /// For a password that has come in the clear. This takes milliseconds.
     pub fn accepts(&self, password: &[u8]) -> bool {
         let other = Self::of_password(self.hash, password, &self.salt, self.iterations);

@@ -230,7 +230,12 @@ async fn attend(
     seat: &Seat,
 ) {
     let opened = async { doorman.open(tokio::net::TcpStream::from_std(socket)?).await };
-    match opened.await {
+    let opened = tokio::select! {
+        biased;
+        opened = opened => opened,
+        () = broker.draining() => return,
+    };
+    match opened {
         Ok((socket, certified)) => {
             let user = certified.map(|name| User::ByCertificate(name.into()));
             let visitor = Visitor::new(broker.access.clone(), client.ip(), user);

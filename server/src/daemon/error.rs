@@ -1,14 +1,14 @@
 //! Why the server could not start, or could not stop cleanly.
 
 use std::io;
-use std::path::PathBuf;
+
 use std::process::ExitCode;
 
 use corewood_storage::{DiskError, OpenError, UringRefused};
 
 use crate::cluster::ClusterError;
 use crate::host::HostError;
-use crate::runtime::TlsError;
+use crate::runtime::FileError;
 use crate::settings::HostPort;
 
 #[derive(Debug, thiserror::Error)]
@@ -35,14 +35,8 @@ pub enum DaemonError {
         flag: &'static str,
         remedy: &'static str,
     },
-    #[error("cannot use {path:?} as {setting}: {problem}")]
-    Secret {
-        setting: &'static str,
-        path: PathBuf,
-        problem: String,
-    },
     #[error(transparent)]
-    Tls(#[from] TlsError),
+    File(#[from] FileError),
     #[error(transparent)]
     Cluster(#[from] ClusterError),
     #[error("the limit of {0} open files is too low for this many cores; raise it with ulimit -n")]
@@ -56,9 +50,7 @@ pub enum DaemonError {
 impl DaemonError {
     pub fn exit_code(&self) -> ExitCode {
         match self {
-            Self::Host(_) | Self::Exposed { .. } | Self::Secret { .. } | Self::Tls(_) => {
-                ExitCode::from(2)
-            }
+            Self::Host(_) | Self::Exposed { .. } | Self::File(_) => ExitCode::from(2),
             _ => ExitCode::FAILURE,
         }
     }

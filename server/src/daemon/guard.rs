@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 
 use super::DaemonError;
 use crate::cluster::Trust;
-use crate::runtime::{Certificates, TlsFiles};
+use crate::runtime::{Certificates, FileError, TlsFiles};
 use crate::services::access::Access;
 use crate::settings::Settings;
 
@@ -32,11 +32,7 @@ fn read(
     expected: &str,
     fit: fn(&[String]) -> bool,
 ) -> Result<Vec<String>, DaemonError> {
-    let failure = |problem| DaemonError::Secret {
-        setting,
-        path: path.to_owned(),
-        problem,
-    };
+    let failure = |problem: String| DaemonError::from(FileError::new(setting, path, problem));
     let text = fs::read_to_string(path).map_err(|error| failure(error.to_string()))?;
     let secrets = Vec::from_iter(secrets_in(&text).map(str::to_owned));
     fit(&secrets)

@@ -28,7 +28,8 @@ pub(crate) struct Append {
     part: Option<Box<Part>>,
     /// Records have been taken out of it to be held, under the offsets that it gets.
     has_gaps: bool,
-    is_from_client: bool,
+    /// The records and bytes that a client has sent, delayed ones included.
+    sent: (u32, u32),
 }
 
 /// What a batch is to its transaction.
@@ -51,7 +52,7 @@ impl Append {
                 is_essential,
                 ..hosted.append_rules(target.leader_epoch, false)
             },
-            is_from_client: false,
+            sent: (0, 0),
             part: None,
             has_gaps: false,
             batch,
@@ -158,7 +159,7 @@ impl Partitions {
         }
         Ok(Append {
             rules: hosted.append_rules(target.leader_epoch, settings.flush_async),
-            is_from_client: true,
+            sent: (batch.header().record_count() as u32, batch.size() as u32),
             part: None,
             has_gaps: false,
             batch,
@@ -237,14 +238,10 @@ impl Partitions {
                 continue;
             }
             let this = self.clone();
-            let size = (
-                append.batch.header().record_count() as u32,
-                append.batch.size() as u32,
-            );
-            let size = append.is_from_client.then_some(size);
+            let sent = append.sent;
             let done = move |outcome: Result<_, _>| {
                 if outcome.is_ok() {
-                    this.count_commit(arrived, size);
+                    this.count_commit(arrived, sent);
                 }
                 this.stored(target, acks, outcome, answer);
             };
@@ -253,9 +250,8 @@ impl Partitions {
         }
     }
 
-    /// A client's batch comes with its records and bytes.
-    fn count_commit(&self, arrived: Instant, size: Option<(u32, u32)>) {
-        let (counts, (records, bytes)) = (&mut *self.meters.counts(), size.unwrap_or_default());
+    fn count_commit(&self, arrived: Instant, (records, bytes): (u32, u32)) {
+        let counts = &mut *self.meters.counts();
         counts.commits.record(arrived.elapsed());
         counts.appended_records += u64::from(records);
         counts.appended_bytes += u64::from(bytes);

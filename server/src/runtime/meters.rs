@@ -29,7 +29,7 @@ pub(crate) struct Counts {
     pub requests: BTreeMap<RequestKind, Histogram>,
     /// From a batch's arrival at its leader's core until that has stored it.
     pub commits: Histogram,
-    /// Of clients' batches that this core has stored as their leader.
+    /// Of clients' batches that this core has taken as their leader. A retry counts again.
     pub appended_records: u64,
     pub appended_bytes: u64,
     /// Of the batches that clients have been sent.

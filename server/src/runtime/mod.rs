@@ -23,7 +23,7 @@ pub(crate) use outbound::Outbound;
 pub(crate) use pace::{Hangup, Timeouts};
 pub(crate) use socket::Socket;
 pub(crate) use time::{RunClock, Turn, now};
-pub use tls::TlsError;
+pub use tls::FileError;
 pub(crate) use tls::{Certificates, ClientCertificate, Doorman, TlsFiles, cryptography};
 
 /// Sixteen bytes from the kernel's generator, for ids.

@@ -110,7 +110,13 @@ impl AsyncRead for ReadHalf {
     ) -> Poll<io::Result<()>> {
         match self.get_mut() {
             Self::Plain(tcp) => Pin::new(tcp).poll_read(context, buffer),
-            Self::Tls(tls) => Pin::new(&mut *tls.borrow_mut()).poll_read(context, buffer),
+            Self::Tls(tls) => match Pin::new(&mut *tls.borrow_mut()).poll_read(context, buffer) {
+                // Frames have lengths, so an end that TLS has not announced can cut none short unnoticed.
+                Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                    Poll::Ready(Ok(()))
+                }
+                outcome => outcome,
+            },
         }
     }
 }

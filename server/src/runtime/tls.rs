@@ -28,13 +28,28 @@ pub(crate) fn cryptography() -> Arc<CryptoProvider> {
     crypto::ring::default_provider().into()
 }
 
-/// It never quotes the file, which may hold a key.
+/// It never quotes the file, which may hold a secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("cannot use {path:?} as {setting}: {problem}")]
-pub struct TlsError {
+#[error("cannot use {file} as {setting}: {problem}")]
+pub struct FileError {
     setting: &'static str,
-    path: PathBuf,
+    file: String,
     problem: String,
+}
+
+impl FileError {
+    pub(crate) fn new(setting: &'static str, path: &Path, problem: impl ToString) -> Self {
+        // What names no file may be the secret itself, given in the place of its path.
+        let file = match path.symlink_metadata() {
+            Ok(_) => format!("{path:?}"),
+            Err(_) => "the path that is given".to_owned(),
+        };
+        Self {
+            setting,
+            file,
+            problem: problem.to_string(),
+        }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -74,7 +89,7 @@ type Configs = [Arc<ServerConfig>; 2];
 pub(crate) struct Certificates(watch::Receiver<Configs>);
 
 impl Pem {
-    fn read(setting: &'static str, path: &Path) -> Result<Self, TlsError> {
+    fn read(setting: &'static str, path: &Path) -> Result<Self, FileError> {
         let mut pem = Self {
             setting,
             path: path.to_owned(),
@@ -88,15 +103,11 @@ impl Pem {
         Ok(pem)
     }
 
-    fn error(&self, problem: impl ToString) -> TlsError {
-        TlsError {
-            setting: self.setting,
-            path: self.path.clone(),
-            problem: problem.to_string(),
-        }
+    fn error(&self, problem: impl ToString) -> FileError {
+        FileError::new(self.setting, &self.path, problem)
     }
 
-    fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+    fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, FileError> {
         let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&self.bytes).collect();
         let all = all.ok().filter(|it| !it.is_empty());
         all.ok_or_else(|| {
@@ -106,7 +117,7 @@ impl Pem {
 }
 
 impl TlsFiles {
-    fn read(&self) -> Result<Contents, TlsError> {
+    fn read(&self) -> Result<Contents, FileError> {
         let authorities = self.client_authorities.as_ref();
         Ok(Contents {
             certificate: Pem::read("tls-cert", &self.certificate)?,
@@ -119,14 +130,14 @@ impl TlsFiles {
 }
 
 impl Contents {
-    fn configs(&self) -> Result<Configs, TlsError> {
+    fn configs(&self) -> Result<Configs, FileError> {
         Ok([
             self.config(ClientCertificate::Optional)?,
             self.config(ClientCertificate::Required)?,
         ])
     }
 
-    fn config(&self, wanted: ClientCertificate) -> Result<Arc<ServerConfig>, TlsError> {
+    fn config(&self, wanted: ClientCertificate) -> Result<Arc<ServerConfig>, FileError> {
         let verifier = match &self.client_authorities {
             None => WebPkiClientVerifier::no_client_auth(),
             Some(pem) => {
@@ -166,7 +177,7 @@ impl Contents {
 
 impl Certificates {
     /// With the task that keeps them up to date.
-    pub(crate) fn load(files: TlsFiles) -> Result<(Self, impl Future<Output = ()>), TlsError> {
+    pub(crate) fn load(files: TlsFiles) -> Result<(Self, impl Future<Output = ()>), FileError> {
         let contents = files.read()?;
         let (sender, receiver) = watch::channel(contents.configs()?);
         Ok((Self(receiver), follow(files, Ok(contents), sender)))
@@ -176,7 +187,7 @@ impl Certificates {
 /// Files that do not fit together, as while they are being replaced, leave the old ones in force.
 async fn follow(
     files: TlsFiles,
-    mut last: Result<Contents, TlsError>,
+    mut last: Result<Contents, FileError>,
     configs: watch::Sender<Configs>,
 ) {
     loop {
@@ -188,7 +199,7 @@ async fn follow(
         if present != last {
             match present
                 .as_ref()
-                .map_err(TlsError::clone)
+                .map_err(FileError::clone)
                 .and_then(Contents::configs)
             {
                 Ok(new) => {

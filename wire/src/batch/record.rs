@@ -25,6 +25,15 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    /// About as many bytes as it takes, uncompressed.
+    pub fn size(&self) -> usize {
+        let parts = [self.key, self.value, Some(self.headers)];
+        parts
+            .into_iter()
+            .map(|it| 1 + it.map_or(0, <[u8]>::len))
+            .sum()
+    }
+
     /// The headers in the order they were written. Keys may repeat.
     pub fn headers(&self) -> RecordHeaders<'a> {
         RecordHeaders { rest: self.headers }

@@ -155,4 +155,6 @@ pub(crate) enum Rejection {
     Resized,
     #[error("the cluster would have more than {0} {1}; delete some")]
     PolicyFull(usize, &'static str),
+    #[error("that would change more than {0} users, ACLs or quotas at once; do it in parts")]
+    TooManyEdits(usize),
 }

@@ -3,6 +3,7 @@
 //! All of this is stored, so its fields never change and new kinds go at the end.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::net::IpAddr;
 use std::ops::Bound;
 use std::sync::Arc;
@@ -18,6 +19,8 @@ use super::Rejection;
 const USERS_MAX: usize = 10_000;
 const ACLS_MAX: usize = 50_000;
 const QUOTAS_MAX: usize = 10_000;
+/// In one change, so that as many as Raft sends at once fit a message between nodes.
+const EDITS_MAX: usize = 4000;
 /// Of a user, a client or a resource.
 pub(crate) const NAME_BYTES_MAX: usize = 255;
 
@@ -82,11 +85,21 @@ pub(crate) enum PolicyEdit {
 
 pub(crate) type Credentials = BTreeMap<ScramHash, Credential>;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Account {
+    /// The version that made it, which tells it from an earlier one of the same name.
+    pub since: u64,
+    /// There is at least one.
+    pub credentials: Credentials,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Policy {
     /// Counts the changes.
     version: u64,
-    users: BTreeMap<Arc<str>, Arc<Credentials>>,
+    users: BTreeMap<Arc<str>, Arc<Account>>,
+    /// The same on all nodes and for good, once there has been a user.
+    decoy_key: Option<Vec<u8>>,
     grants: BTreeMap<Arc<str>, Arc<Grants>>,
     acl_count: usize,
     quotas: BTreeMap<(Payer, Direction), u64>,
@@ -137,12 +150,22 @@ impl Grants {
     }
 }
 
+impl fmt::Debug for Policy {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Policy {}", self.version)
+    }
+}
+
 impl Policy {
     pub(crate) fn version(&self) -> u64 {
         self.version
     }
 
-    pub(crate) fn users(&self) -> &BTreeMap<Arc<str>, Arc<Credentials>> {
+    pub(crate) fn decoy_key(&self) -> Option<&[u8]> {
+        self.decoy_key.as_deref()
+    }
+
+    pub(crate) fn users(&self) -> &BTreeMap<Arc<str>, Arc<Account>> {
         &self.users
     }
 
@@ -167,6 +190,9 @@ impl Policy {
 
     /// Whether all would be within the limits after `edits`.
     pub(in crate::cluster) fn check_room_for(&self, edits: &[PolicyEdit]) -> Result<(), Rejection> {
+        if edits.len() > EDITS_MAX {
+            return Err(Rejection::TooManyEdits(EDITS_MAX));
+        }
         let mut trial = self.clone();
         trial.edit(edits.to_vec());
         let limits = [
@@ -185,14 +211,20 @@ impl Policy {
         for edit in edits {
             match edit {
                 PolicyEdit::SetCredential(user, credential) => {
-                    Arc::make_mut(self.users.entry(user).or_default())
-                        .insert(credential.hash(), credential);
+                    self.decoy_key.get_or_insert_with(|| credential.secret());
+                    let new = Account {
+                        since: self.version,
+                        credentials: Credentials::new(),
+                    };
+                    let account = Arc::make_mut(self.users.entry(user).or_insert(new.into()));
+                    account.credentials.insert(credential.hash(), credential);
                 }
                 PolicyEdit::RemoveCredential(user, hash) => {
-                    let credentials = Arc::make_mut(self.users.entry(user.clone()).or_default());
-                    credentials.remove(&hash);
-                    if credentials.is_empty() {
-                        self.users.remove(&user);
+                    if let Some(account) = self.users.get_mut(&user).map(Arc::make_mut) {
+                        account.credentials.remove(&hash);
+                        if account.credentials.is_empty() {
+                            self.users.remove(&user);
+                        }
                     }
                 }
                 PolicyEdit::Grant(acl) => self.acl_count += usize::from(self.set(acl, true)),

@@ -23,8 +23,8 @@ use crate::runtime::{Doorman, Lobby, Seat};
 pub(crate) const CONNECTIONS_MAX: usize = 128;
 /// Of a request's line and headers.
 const HEAD_BYTES_MAX: usize = 16 << 10;
-/// Answers that are being made or sent. One can take as much memory as all the metadata.
-const SURVEYS_MAX: usize = 4;
+/// Answers of each [`Line`] that are being made or sent. One can be as large as all the metadata.
+const TURNS: usize = 2;
 const ANSWER_TIME_MAX: Duration = Duration::from_secs(15);
 const CONNECTION_TIME_MAX: Duration = Duration::from_secs(30);
 const RETRY_AFTER: Duration = Duration::from_millis(100);
@@ -32,7 +32,13 @@ const RETRY_AFTER: Duration = Duration::from_millis(100);
 struct Shared {
     site: Site,
     doorman: Doorman,
-    surveys: Semaphore,
+    lines: [Semaphore; 2],
+}
+
+/// They are apart, so that no user of the page can hold up the metrics.
+pub(super) enum Line {
+    Metrics,
+    Page,
 }
 
 /// The other end of a connection.
@@ -41,15 +47,16 @@ pub(super) struct Caller<'a> {
     /// The name in its certificate.
     pub certified: Option<String>,
     seat: &'a Seat,
-    surveys: &'a Semaphore,
+    lines: &'a [Semaphore; 2],
     turn: OnceCell<SemaphorePermit<'a>>,
 }
 
 impl Caller<'_> {
-    /// For one that has logged in. The turn lasts until the answer has been sent.
-    pub(super) async fn take_turn(&self) {
+    /// The turn lasts until the answer has been sent. One that waits for it can be pushed out, so that
+    /// there is always room for a health check.
+    pub(super) async fn take_turn(&self, line: Line) {
+        let turn = self.lines[line as usize].acquire().await;
         self.seat.admit();
-        let turn = self.surveys.acquire().await;
         drop(self.turn.set(turn.expect("it is never closed")));
     }
 }
@@ -63,7 +70,7 @@ pub(crate) async fn accept(listener: TcpListener, site: Site, doorman: Doorman) 
     let shared = Rc::new(Shared {
         site,
         doorman,
-        surveys: Semaphore::new(SURVEYS_MAX),
+        lines: [TURNS; 2].map(Semaphore::new),
     });
     loop {
         let place = places.clone().acquire_owned().await;
@@ -96,7 +103,7 @@ async fn serve(shared: &Shared, tcp: TcpStream, address: IpAddr, seat: &Seat) ->
     tcp.set_nodelay(true)?;
     let (socket, certified) = shared.doorman.open(tcp).await?;
     let caller = &Caller {
-        surveys: &shared.surveys,
+        lines: &shared.lines,
         turn: OnceCell::new(),
         address,
         certified,

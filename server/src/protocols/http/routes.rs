@@ -11,7 +11,7 @@ use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
 use hyper::{Method, StatusCode, header};
 
-use super::connection::Caller;
+use super::connection::{Caller, Line};
 use super::reply::{Failure, Reply};
 use super::{Node, Site, api, backlogs, health, metrics, page};
 use crate::cluster::policy::Policy;
@@ -53,7 +53,13 @@ pub(super) async fn answer(
     if let Some(file) = page::file(path) {
         return Ok(file);
     }
-    caller.take_turn().await;
+    caller
+        .take_turn(if path == "/metrics" {
+            Line::Metrics
+        } else {
+            Line::Page
+        })
+        .await;
     let query = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
     let call = &Call {
         query: query.into_owned().collect(),

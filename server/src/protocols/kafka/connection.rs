@@ -33,6 +33,8 @@ const REQUEST_OVERHEAD_BYTES: usize = 1 << 10;
 const DECODED_GROWTH: usize = 16;
 /// How often a long poll looks whether others need its memory.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// And one that waits for its quota, whose request may be large.
+const DEBTORS_LOOK_EVERY: Duration = Duration::from_millis(20);
 /// How long a closing connection lets the client read the last responses.
 const LINGER: Duration = Duration::from_millis(200);
 
@@ -279,7 +281,8 @@ impl Connection<'_> {
             self.finish_produces().await?;
             tokio::select! {
                 () = self.visitor.pause() => Ok(()),
-                () = hurry(&self.broker, &mut self.inbound, lease) => Err(Ending::OverQuota),
+                () = parting(&self.broker, &mut self.inbound) => Err(Ending::OverQuota),
+                () = wanted(lease, Duration::ZERO, DEBTORS_LOOK_EVERY) => Err(Ending::OverQuota),
             }
         };
         Box::pin(wait).await
@@ -371,15 +374,17 @@ impl Connection<'_> {
 
 /// Completes when a request that is waiting at its client's wish should be answered after all.
 async fn hurry(broker: &Broker, inbound: &mut Inbound, lease: &Lease) {
-    let wanted = async {
-        tokio::time::sleep(LOOK_EVERY).await;
-        while !lease.is_wanted() {
-            tokio::time::sleep(LOOK_EVERY).await;
-        }
-    };
     tokio::select! {
         () = parting(broker, inbound) => {}
-        () = wanted => {}
+        () = wanted(lease, LOOK_EVERY, LOOK_EVERY) => {}
+    }
+}
+
+/// Completes when others are waiting for memory of the kind of `lease`, but not before `grace`.
+async fn wanted(lease: &Lease, grace: Duration, interval: Duration) {
+    tokio::time::sleep(grace).await;
+    while !lease.is_wanted() {
+        tokio::time::sleep(interval).await;
     }
 }
 

@@ -108,9 +108,9 @@ impl From<Rejection> for Refusal {
             Rejection::InvalidPartitions | Rejection::NotMorePartitions(_) => {
                 ErrorCode::INVALID_PARTITIONS
             }
-            Rejection::TooManyPartitions(_) | Rejection::PolicyFull(..) => {
-                ErrorCode::POLICY_VIOLATION
-            }
+            Rejection::TooManyPartitions(_)
+            | Rejection::PolicyFull(..)
+            | Rejection::TooManyEdits(_) => ErrorCode::POLICY_VIOLATION,
             Rejection::InvalidReplicationFactor(_) | Rejection::Resized => {
                 ErrorCode::INVALID_REPLICATION_FACTOR
             }

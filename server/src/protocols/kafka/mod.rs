@@ -51,7 +51,7 @@ pub(crate) struct Broker {
 }
 
 impl Broker {
-    async fn draining(&self) {
+    pub(crate) async fn draining(&self) {
         drop(self.draining.clone().wait_for(|draining| *draining).await);
     }
 }

@@ -26,7 +26,7 @@ pub(crate) use sasl::{Exchange, LoginError, Step};
 use tokio::sync::Semaphore;
 pub(crate) use visitor::{Deleted, Visitor};
 
-use crate::cluster::policy::{Credentials, Policy};
+use crate::cluster::policy::{Account, Policy};
 use crate::runtime::random_bytes;
 use crate::settings::{Settings, Way};
 
@@ -35,14 +35,14 @@ const ADMIN: &str = "admin";
 /// Who has logged in.
 #[derive(Debug, Clone)]
 pub(crate) enum User {
-    /// It lasts for as long as the user has one.
-    ByPassword(Arc<str>),
+    /// With the [`Account::since`] that it has logged in to, and lasts as long as.
+    ByPassword(Arc<str>, u64),
     ByCertificate(Arc<str>),
 }
 
 impl User {
     fn name(&self) -> &Arc<str> {
-        let (Self::ByPassword(name) | Self::ByCertificate(name)) = self;
+        let (Self::ByPassword(name, _) | Self::ByCertificate(name)) = self;
         name
     }
 }
@@ -50,9 +50,9 @@ impl User {
 /// One for the node.
 pub(crate) struct Access {
     ways: Vec<Way>,
-    admin: Option<Credentials>,
+    admin: Option<Account>,
     super_users: Vec<String>,
-    /// Gives each unknown user a salt that stays the same, as a real one does.
+    /// Stands in for the policy's, until that has one.
     decoy_key: [u8; 16],
     /// Checking a password takes milliseconds, so strangers get one thread for it.
     checking: Arc<Semaphore>,
@@ -75,13 +75,14 @@ impl Access {
                 .map(|&hash| (hash, derive(hash)))
                 .collect()
         };
-        let named = settings.super_users.iter().flatten().cloned();
+
         Self {
             ways: settings.auth.clone(),
-            super_users: named
-                .chain(admin_password.map(|_| ADMIN.to_owned()))
-                .collect(),
-            admin: admin_password.map(credentials),
+            super_users: settings.super_users.clone().unwrap_or_default(),
+            admin: admin_password.map(|it| Account {
+                since: 0,
+                credentials: credentials(it),
+            }),
             decoy_key: random_bytes(),
             checking: Semaphore::new(1).into(),
             tabs: Tabs::new(),
@@ -102,7 +103,7 @@ impl Access {
         self.admin.is_some() && user == ADMIN
     }
 
-    fn credentials<'a>(&'a self, policy: &'a Policy, user: &str) -> Option<&'a Credentials> {
+    fn account<'a>(&'a self, policy: &'a Policy, user: &str) -> Option<&'a Account> {
         match self.is_built_in(user) {
             true => self.admin.as_ref(),
             false => policy.users().get(user).map(|it| &**it),
@@ -110,10 +111,14 @@ impl Access {
     }
 
     pub(crate) fn rights(&self, policy: &Policy, user: Option<&User>, address: IpAddr) -> Rights {
-        match user.map(|it| &**it.name()) {
+        match user {
             _ if !self.is_enabled() => Rights::Unlimited,
-            Some(name) if self.super_users.iter().any(|it| it == name) => Rights::Unlimited,
-            Some(name) => Rights::of(policy, name, address),
+            // A certificate that has this name does not show that it has the password.
+            Some(User::ByPassword(name, _)) if self.is_built_in(name) => Rights::Unlimited,
+            Some(user) if self.super_users.iter().any(|it| **it == **user.name()) => {
+                Rights::Unlimited
+            }
+            Some(user) => Rights::of(policy, user.name(), address),
             None => Rights::None,
         }
     }

@@ -3,6 +3,7 @@
 //! A tab is one atomic number for all the connections that it is for, on whichever cores. A client
 //! without a quota touches nothing that is shared.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -25,6 +26,8 @@ pub(super) struct Tabs {
 #[derive(Debug)]
 pub(super) struct Tab {
     pub bytes_per_second: u64,
+    /// This connection has yet to be charged.
+    pub is_new: Cell<bool>,
     /// In microseconds, counted as by [`Tabs::now`].
     paid_at: Arc<AtomicU64>,
 }
@@ -94,6 +97,7 @@ impl Tabs {
         }
         let paid_at = all.entry(key).or_default().clone();
         Some(Tab {
+            is_new: Cell::new(true),
             bytes_per_second,
             paid_at,
         })

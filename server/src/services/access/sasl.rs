@@ -76,11 +76,13 @@ impl Access {
             },
             Exchange::Hello(hash) => {
                 let hello = Hello::parse(message)?;
-                let known = self
-                    .credentials(policy, &hello.user)
-                    .and_then(|it| it.get(&hash));
-                let credential = known.cloned().unwrap_or(self.decoy(&hello.user, hash));
-                let user = User::ByPassword(hello.user.as_str().into());
+                let account = self.account(policy, &hello.user);
+                let known = account.and_then(|it| it.credentials.get(&hash));
+                let credential = known
+                    .cloned()
+                    .unwrap_or(self.decoy(policy, &hello.user, hash));
+                let user =
+                    User::ByPassword(hello.user.as_str().into(), account.map_or(0, |it| it.since));
                 let (challenge, reply) = hello.challenge(credential, &random_bytes());
                 Ok(Step::More(Exchange::Proof((user, challenge).into()), reply))
             }
@@ -99,25 +101,30 @@ impl Access {
         password: &[u8],
     ) -> Result<User, LoginError> {
         let user = str::from_utf8(user).or(Err(LoginError::Malformed))?;
-        let known = self
-            .credentials(policy, user)
-            .and_then(|it| it.values().next());
+        let account = self.account(policy, user);
+        let known = account.and_then(|it| it.credentials.values().next());
         let credential = known
             .cloned()
-            .unwrap_or(self.decoy(user, ScramHash::Sha256));
+            .unwrap_or(self.decoy(policy, user, ScramHash::Sha256));
         let (turn, password) = (
             self.checking.clone().acquire_owned().await,
             password.to_vec(),
         );
         match spawn_blocking(move || (credential.accepts(&password), drop(turn))).await {
-            Ok((true, ())) => Ok(User::ByPassword(user.into())),
+            Ok((true, ())) => Ok(User::ByPassword(
+                user.into(),
+                account.map_or(0, |it| it.since),
+            )),
             _ => Err(LoginError::Wrong),
         }
     }
 
-    /// One that no password fits.
-    fn decoy(&self, user: &str, hash: ScramHash) -> Credential {
-        let salt = hash.sign(&self.decoy_key, user.as_bytes());
+    /// One that no password fits, with a salt that stays the same as a real one does.
+    fn decoy(&self, policy: &Policy, user: &str, hash: ScramHash) -> Credential {
+        let salt = hash.sign(
+            policy.decoy_key().unwrap_or(&self.decoy_key),
+            user.as_bytes(),
+        );
         Credential::new(
             hash,
             &random_bytes(),

@@ -28,7 +28,7 @@ pub(crate) struct Visitor {
     /// The policy's version and the key of the client's name, at the last look.
     reviewed: Option<(u64, u64)>,
     tabs: [Option<Tab>; 2],
-    has_been_charged: Cell<bool>,
+
     paused_until: Cell<Option<Instant>>,
 }
 
@@ -39,7 +39,7 @@ impl Visitor {
             rights: Rights::None,
             reviewed: None,
             tabs: [None, None],
-            has_been_charged: Cell::new(false),
+
             paused_until: Cell::new(None),
             address: address.to_canonical(),
             access,
@@ -78,8 +78,11 @@ impl Visitor {
         if self.reviewed == Some(present) {
             return Ok(());
         }
-        if let Some(User::ByPassword(name)) = &self.user {
-            access.credentials(policy, name).ok_or(Deleted)?;
+        if let Some(User::ByPassword(name, since)) = &self.user {
+            access
+                .account(policy, name)
+                .filter(|it| it.since == *since)
+                .ok_or(Deleted)?;
         }
         self.rights = access.rights(policy, self.user.as_ref(), self.address);
         let find = |direction| {
@@ -105,7 +108,7 @@ impl Visitor {
         let Some(tab) = &self.tabs[direction as usize] else {
             return Duration::ZERO;
         };
-        self.has_been_charged.set(true);
+        tab.is_new.set(false);
         let pause = tab.charge(bytes, self.access.tabs.now()).min(PAUSE_MAX);
         self.paused_until
             .set((!pause.is_zero()).then(|| Instant::now() + pause));
@@ -115,9 +118,9 @@ impl Visitor {
     /// A request is paid for after it has been served. So a connection's first has to wait for what
     /// earlier ones have left owing, or a client could send each on a new one.
     pub(crate) fn inherit_debt(&self, direction: Direction) -> Duration {
-        match self.has_been_charged.get() {
-            true => Duration::ZERO,
-            false => self.charge(direction, 0),
+        match &self.tabs[direction as usize] {
+            Some(tab) if tab.is_new.get() => self.charge(direction, 0),
+            _ => Duration::ZERO,
         }
     }
 

@@ -30,6 +30,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use clerk::{Clerk, Commons};
+use corewood_storage::LogId;
 use corewood_wire::Timestamp;
 use corewood_wire::batch::BatchError;
 use futures_util::future::Either;
@@ -132,8 +133,8 @@ impl Held {
         Either::Right(async { task.await.expect("it is never aborted") })
     }
 
-    /// How many are pending in each partition that this node leads.
-    pub(super) async fn counts(&self) -> Vec<(corewood_storage::LogId, u64)> {
+    /// How many are pending in each partition that this node leads, and whether none is missing.
+    pub(super) async fn counts(&self) -> (Vec<(LogId, u64)>, bool) {
         self.0.gather(|clerk| vec![clerk.pending()]).await
     }
 

@@ -142,7 +142,7 @@ impl Bundle<'_> {
                 key: key.as_bytes(),
                 value: Some(text.as_bytes()),
             });
-            let record = record.filter(|it| it.offset == offset && size(it) <= COPY_BYTES_MAX);
+            let record = record.filter(|it| it.offset == offset && it.size() <= COPY_BYTES_MAX);
             let own = record.into_iter().flat_map(Record::headers);
             let own = own.filter(|it| !it.key.starts_with(dead_letter::PREFIX.as_bytes()));
             let (key, value) = record.map_or((None, None), |it| (it.key, it.value));
@@ -155,14 +155,6 @@ impl Bundle<'_> {
             self.written.push(offset);
         }
     }
-}
-
-fn size(record: &Record<'_>) -> usize {
-    let headers = record.headers().flat_map(|it| [Some(it.key), it.value]);
-    headers
-        .chain([record.key, record.value])
-        .map(|it| 1 + it.map_or(0, <[u8]>::len))
-        .sum()
 }
 
 impl Desk {

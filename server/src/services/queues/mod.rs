@@ -109,8 +109,8 @@ impl Queues {
             .collect()
     }
 
-    /// As [`Desk::depths`], for the partitions that this node leads.
-    pub(super) async fn depths(&self) -> Vec<(LogId, (Arc<str>, i64, usize))> {
+    /// As [`Desk::depths`], for the partitions that this node leads, and whether none is missing.
+    pub(super) async fn depths(&self) -> (Vec<(LogId, (Arc<str>, i64, usize))>, bool) {
         self.0.gather(Desk::depths).await
     }
 

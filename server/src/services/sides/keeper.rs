@@ -220,11 +220,12 @@ impl<W: Ward> Keeper<W> {
         self.post.scatter(self, items, |item| item.0.core, run)
     }
 
-    /// What `look` finds in the state of each partition that this node has loaded.
+    /// What `look` finds in the state of each partition that this node has loaded, and whether that is
+    /// every one that it has taken up.
     pub(in crate::services) async fn gather<T: Send + 'static>(
         self: &Rc<Self>,
         look: fn(&W) -> Vec<T>,
-    ) -> Vec<(LogId, T)> {
+    ) -> (Vec<(LogId, T)>, bool) {
         let ask = |core| {
             self.post.ask(self, core, move |owner, reply| {
                 let postings = owner.postings.borrow();
@@ -233,11 +234,13 @@ impl<W: Ward> Keeper<W> {
                     .filter_map(|&log| Some((log, owner.loaded(log)?)));
                 let found =
                     wards.flat_map(|(log, ward)| look(&ward).into_iter().map(move |it| (log, it)));
-                owner.post.answer(reply, Vec::from_iter(found));
+                let is_whole = postings.values().all(|it| it.ward.borrow().is_some());
+                owner.post.answer(reply, (Vec::from_iter(found), is_whole));
             })
         };
         let shares = futures_util::future::join_all(self.post.cores().map(ask)).await;
-        shares.into_iter().flatten().collect()
+        let is_whole = shares.iter().all(|it| it.1);
+        (shares.into_iter().flat_map(|it| it.0).collect(), is_whole)
     }
 
     /// The state of a partition of this core's, if that is there now.

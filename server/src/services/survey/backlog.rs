@@ -8,6 +8,7 @@ use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use super::Survey;
+use crate::runtime::Turn;
 use crate::services::errands::Kind;
 use crate::services::groups::Summary;
 
@@ -60,6 +61,7 @@ impl Survey {
         let asked =
             others.map(|(&node, _)| self.couriers.send::<Backlogs>(node, Kind::Backlogs, ()));
         let (mut all, parts) = tokio::join!(self.backlogs_here(), join_all(asked));
+        all.is_whole &= self.all_internal_logs_are_led();
         for part in parts.into_iter().map(Option::unwrap_or_default) {
             all.groups.extend(part.groups);
             all.queues.extend(part.queues);
@@ -69,15 +71,28 @@ impl Survey {
         all
     }
 
+    fn all_internal_logs_are_led(&self) -> bool {
+        let catalog = self.partitions.catalog();
+        let internal = catalog.topics().filter(|it| it.topic.name.is_internal());
+        internal
+            .flat_map(|it| &it.topic.partitions)
+            .all(|it| catalog.leader_of(it).is_some())
+    }
+
     pub(crate) async fn backlogs_here(&self) -> Backlogs {
-        let (groups, is_whole) = self.groups.gather(|it, world| it.summaries(world)).await;
-        let logs = BTreeSet::from_iter(groups.iter().flat_map(|it| &it.offsets).map(|it| it.0));
-        let extents = self.extents(logs).await;
-        let measure = |Summary {
-                           listed,
-                           members,
-                           offsets,
-                       }| {
+        let (summaries, has_all_groups) = self.groups.gather(|it, world| it.summaries(world)).await;
+        let (mut logs, mut turn) = (BTreeSet::new(), Turn::begin());
+        for summary in &summaries {
+            logs.extend(summary.offsets.iter().map(|it| it.0));
+            turn.yield_if_over().await;
+        }
+        let (extents, mut groups) = (self.extents(logs).await, Vec::new());
+        for Summary {
+            listed,
+            members,
+            offsets,
+        } in summaries
+        {
             // What retention has taken is not waiting any more.
             let lag = |(log, offset)| {
                 (
@@ -87,14 +102,17 @@ impl Survey {
                         .map(|it| (it.end - it.start.max(offset)).max(0)),
                 )
             };
-            GroupLag {
+            groups.push(GroupLag {
                 name: listed.group_id.to_string(),
                 kind: listed.group_type.to_string(),
                 state: listed.group_state.to_string(),
                 lags: offsets.into_iter().map(lag).collect(),
                 members,
-            }
-        };
+            });
+            turn.yield_if_over().await;
+        }
+        let ((queues, has_all_queues), (pending, has_all_pending)) =
+            (self.queues.depths().await, self.held.counts().await);
         let describe = |(log, (queue, depth, open))| QueueDepth {
             queue,
             log,
@@ -102,16 +120,10 @@ impl Survey {
             open,
         };
         Backlogs {
-            groups: groups.into_iter().map(measure).collect(),
-            queues: self
-                .queues
-                .depths()
-                .await
-                .into_iter()
-                .map(describe)
-                .collect(),
-            pending: self.held.counts().await,
-            is_whole,
+            queues: queues.into_iter().map(describe).collect(),
+            is_whole: has_all_groups && has_all_queues && has_all_pending,
+            groups,
+            pending,
         }
     }
 }

@@ -85,7 +85,7 @@ impl Hunt {
                 return Ok(false);
             }
             if batch.header().compression()? != Default::default() {
-                self.searched_bytes += 1 + record.value.map_or(0, <[u8]>::len);
+                self.searched_bytes += record.size();
             }
             let is_wanted = self
                 .search

@@ -31,7 +31,7 @@ use super::held::Held;
 use super::queues::Queues;
 use crate::cluster::{Controller, NodeId};
 use crate::partitions::{Extent, Partitions};
-use crate::runtime::{Addresses, Budget};
+use crate::runtime::{Addresses, Budget, Turn};
 
 /// One core's instance of the service. Any can answer for the node, and for the cluster.
 pub(crate) struct Survey {
@@ -60,11 +60,12 @@ impl Survey {
         &self,
         logs: impl IntoIterator<Item = LogId>,
     ) -> BTreeMap<LogId, Extent> {
-        let mut routes = BTreeMap::<NodeId, Vec<LogId>>::new();
+        let (mut routes, mut turn) = (BTreeMap::<NodeId, Vec<LogId>>::new(), Turn::begin());
         for log in logs {
             if let Some(leader) = self.leader_of(log) {
                 routes.entry(leader).or_default().push(log);
             }
+            turn.yield_if_over().await;
         }
         let ask = async |(node, logs)| match node == self.me() {
             true => self.extents_here(logs).await,
@@ -74,16 +75,24 @@ impl Survey {
                 .await
                 .unwrap_or_default(),
         };
-        join_all(routes.into_iter().map(ask))
+        let mut extents = BTreeMap::new();
+        for (log, extent) in join_all(routes.into_iter().map(ask))
             .await
             .into_iter()
             .flatten()
-            .collect()
+        {
+            extents.insert(log, extent);
+            turn.yield_if_over().await;
+        }
+        extents
     }
 
     pub(crate) async fn extents_here(&self, logs: Vec<LogId>) -> Vec<(LogId, Extent)> {
-        let locate = |log| self.partitions.catalog().target(log).ok();
-        let targets = Vec::from_iter(logs.into_iter().filter_map(locate));
+        let (mut targets, mut turn) = (Vec::new(), Turn::begin());
+        for log in logs {
+            targets.extend(self.partitions.catalog().target(log));
+            turn.yield_if_over().await;
+        }
         let extents = self.partitions.extents(targets.clone()).await;
         targets
             .into_iter()

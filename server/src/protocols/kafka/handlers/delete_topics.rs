@@ -10,11 +10,26 @@ use corewood_wire::kafka::{ErrorCode, Str};
 use super::Call;
 use super::targets::Named;
 use crate::protocols::kafka::errors::Refusal;
+use crate::services::access::On;
+
+/// By its name, or else by its id. The right to delete on the cluster is one to every topic.
+fn find(call: Call<'_>, name: Option<&str>, id: TopicId) -> Named {
+    match call.may(Operation::Delete, On::Cluster) {
+        true => Named::by_cluster_right(call, name, id),
+        false => Named::by_either(
+            call,
+            Operation::Delete,
+            name.is_none(),
+            id,
+            name.unwrap_or_default(),
+        ),
+    }
+}
 
 /// The same for a topic whether it is named by its name or by its id.
 fn key(call: Call<'_>, topic: &DeleteTopicState) -> (Option<Str>, TopicId) {
     let name = (topic.name.as_ref()).filter(|_| topic.topic_id == TopicId::NONE);
-    match name.map(|name| Named::by_name(call, Operation::Delete, name).0) {
+    match name.map(|name| find(call, Some(name), TopicId::NONE).0) {
         Some(Ok(hosted)) => (None, hosted.topic.id),
         _ => (topic.name.clone(), topic.topic_id),
     }
@@ -59,8 +74,8 @@ pub(super) async fn handle(call: Call<'_>, request: DeleteTopicsRequest) -> Dele
 /// Deletes the topic that `answer` names in one way, and names it there in both.
 async fn delete(call: Call<'_>, answer: &mut DeletableTopicResult) -> Result<(), Refusal> {
     let Named(hosted) = match (&answer.name, answer.topic_id) {
-        (Some(name), TopicId::NONE) => Named::by_name(call, Operation::Delete, name),
-        (None, id) if id != TopicId::NONE => Named::by_id(call, Operation::Delete, id),
+        (Some(name), TopicId::NONE) => find(call, Some(name), TopicId::NONE),
+        (None, id) if id != TopicId::NONE => find(call, None, id),
         _ => return Err(Refusal::invalid("give either the topic's name or its id")),
     };
     let topic = &hosted?.topic;

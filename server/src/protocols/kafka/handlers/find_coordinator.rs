@@ -27,7 +27,13 @@ pub(super) async fn handle(
         KEY_TYPE_TRANSACTION => call.require(Operation::Describe, On::TransactionalId(key)),
         _ => Ok(()),
     };
+    let keys = match call.version >= KEY_LIST_VERSION_MIN {
+        true => request.coordinator_keys,
+        false => vec![request.key],
+    };
+    let keys = Vec::from_iter(keys.into_iter().map(|key| (allow(&key), key)));
     let ready = match request.key_type {
+        _ if keys.iter().all(|it| it.0.is_err()) => Ok(()),
         KEY_TYPE_GROUP => broker.groups.ensure_log().await.map_err(unavailable),
         KEY_TYPE_TRANSACTION => broker
             .transactions
@@ -39,7 +45,7 @@ pub(super) async fn handle(
             "only groups and transactional ids have coordinators",
         )),
     };
-    let answer = |key: Str| match allow(&key)
+    let answer = |(allowed, key): (Result<(), ErrorCode>, Str)| match allowed
         .map_err(Refusal::from)
         .and(ready.clone())
         .and_then(|()| find(broker, request.key_type, &key))
@@ -54,14 +60,14 @@ pub(super) async fn handle(
             ..Default::default()
         },
     };
+    let mut coordinators = Vec::from_iter(keys.into_iter().map(answer));
     if call.version >= KEY_LIST_VERSION_MIN {
-        let coordinators = request.coordinator_keys.into_iter().map(answer).collect();
         return FindCoordinatorResponse {
             coordinators,
             ..Default::default()
         };
     }
-    let single = answer(request.key);
+    let single = coordinators.remove(0);
     FindCoordinatorResponse {
         error_code: single.error_code,
         error_message: single.error_message,

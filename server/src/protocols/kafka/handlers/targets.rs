@@ -35,15 +35,19 @@ impl Named {
         })
     }
 
-    /// For a request that takes the right to alter the cluster, or to act as a part of it.
-    pub(super) fn for_operator(call: Call<'_>, name: &str) -> Self {
-        if !call.may(Operation::ClusterAction, On::Cluster)
-            && let Err(code) = call.require(Operation::Alter, On::Cluster)
-        {
-            return Self(Err(code));
-        }
-        let hosted = call.broker.partitions.catalog().by_name(name).cloned();
-        Self(hosted.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))
+    /// For a client whose right on the cluster has been checked.
+    pub(super) fn by_cluster_right(call: Call<'_>, name: Option<&str>, id: TopicId) -> Self {
+        let catalog = call.broker.partitions.catalog();
+        Self(match name {
+            Some(name) => catalog
+                .by_name(name)
+                .cloned()
+                .ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
+            None => catalog
+                .by_id(id)
+                .cloned()
+                .ok_or(ErrorCode::UNKNOWN_TOPIC_ID),
+        })
     }
 
     /// A side has records of its main topic, and so takes the right to that too.

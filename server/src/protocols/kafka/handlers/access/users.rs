@@ -52,7 +52,7 @@ pub(in super::super) async fn describe(
         let (error_code, error_message) = Refusal::fields(&found);
         let infos = found
             .iter()
-            .flat_map(|it| it.values())
+            .flat_map(|it| it.credentials.values())
             .map(|it| CredentialInfo {
                 mechanism: it.hash().code(),
                 iterations: it.iterations() as i32,
@@ -132,7 +132,7 @@ fn plan(policy: &Policy, user: &str, wishes: &Wishes) -> Result<Vec<PolicyEdit>,
         None if policy
             .users()
             .get(user)
-            .is_some_and(|it| it.contains_key(&hash)) =>
+            .is_some_and(|it| it.credentials.contains_key(&hash)) =>
         {
             Ok(PolicyEdit::RemoveCredential(user.into(), hash))
         }
@@ -141,7 +141,9 @@ fn plan(policy: &Policy, user: &str, wishes: &Wishes) -> Result<Vec<PolicyEdit>,
             "the user has no such credential",
         )),
     };
-    wishes.iter().map(edit).collect()
+    // Deletions come last, so that a user who only changes mechanisms stays the same user.
+    let (new, gone): (Vec<_>, Vec<_>) = wishes.iter().partition(|it| it.1.is_some());
+    new.into_iter().chain(gone).map(edit).collect()
 }
 
 pub(in super::super) async fn alter(

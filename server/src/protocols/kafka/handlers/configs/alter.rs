@@ -122,6 +122,9 @@ async fn alter(
                 .filter(|it| !it.is_empty())
             {
                 call.require(Operation::Write, On::Topic(topic))?;
+                if broker.partitions.catalog().by_name(topic).is_none() {
+                    call.require_creating(topic)?;
+                }
             }
             let edits = wanted
                 .configs

@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 
+use crate::services::access::On;
 use corewood_storage::ProducerStatus;
 use corewood_wire::access::Operation;
 use corewood_wire::batch::Decision;
@@ -15,7 +16,7 @@ use corewood_wire::kafka::write_txn_markers::{
     WritableTxnMarkerTopicResult, WriteTxnMarkersRequest, WriteTxnMarkersResponse,
 };
 use corewood_wire::kafka::{ErrorCode, offsets_log};
-use corewood_wire::{LeaderEpoch, Offset, ProducerIdentity};
+use corewood_wire::{LeaderEpoch, Offset, ProducerIdentity, TopicId};
 
 use crate::partitions::{Marker, Target};
 use crate::protocols::kafka::Broker;
@@ -72,6 +73,14 @@ pub(crate) async fn describe_producers(
     response
 }
 
+fn for_operator(call: Call<'_>, name: &str) -> Named {
+    let allowed = match call.may(Operation::ClusterAction, On::Cluster) {
+        true => Ok(()),
+        false => call.require(Operation::Alter, On::Cluster),
+    };
+    Named(allowed.and_then(|()| Named::by_cluster_right(call, Some(name), TopicId::NONE).0))
+}
+
 pub(crate) async fn abort(
     call @ Call { broker, .. }: Call<'_>,
     request: WriteTxnMarkersRequest,
@@ -80,7 +89,7 @@ pub(crate) async fn abort(
     for marker in &request.markers {
         let mut topics = Vec::new();
         for wanted in &marker.topics {
-            let (topic, mut partitions) = (Named::for_operator(call, &wanted.name), Vec::new());
+            let (topic, mut partitions) = (for_operator(call, &wanted.name), Vec::new());
             for &partition_index in &wanted.partition_indexes {
                 let outcome = abort_one(broker, marker, &topic, partition_index).await;
                 partitions.push(WritableTxnMarkerPartitionResult {
