@@ -7,6 +7,7 @@ use std::time::Duration;
 use corewood_wire::Offset;
 use corewood_wire::batch::BatchError;
 use corewood_wire::kafka::{ApiKey, DecodeError, ErrorCode, Str};
+use corewood_wire::rocketmq;
 use corewood_wire::scram::ScramError;
 use tokio_rustls::rustls;
 
@@ -40,7 +41,7 @@ pub enum Error {
 
     #[error(
         "{address} announced a response of {length} bytes and the limit is {limit}; check that \
-         the port serves the Kafka protocol, or ask for less at a time"
+         the port serves this client's protocol, or ask for less at a time"
     )]
     FrameSize {
         address: String,
@@ -57,6 +58,9 @@ pub enum Error {
         api_key: ApiKey,
         cause: DecodeError,
     },
+
+    #[error("cannot read a frame from the server: {0}; check that the port serves RocketMQ")]
+    Remoting(rocketmq::DecodeError),
 
     #[error(
         "{address} serves no version of {api_key} from {} to {}; use a broker that does",

@@ -23,6 +23,8 @@
 //!
 //! On top of it, a [`Producer`] writes a stream of records, a [`Fetcher`] reads many partitions, and
 //! a [`Member`] shares them with a group. These three outlast a broker's restart.
+//!
+//! The module [`rocketmq`] speaks RocketMQ's protocol over the same kind of socket.
 
 mod client;
 mod connection;
@@ -30,6 +32,7 @@ mod consumer;
 mod error;
 mod options;
 mod producer;
+pub mod rocketmq;
 mod security;
 
 pub use client::{

@@ -64,6 +64,12 @@ impl Receiver {
         self.frame_within(self.timeout).await
     }
 
+    /// Whether the next frame has already been read whole.
+    pub(crate) fn has_frame(&self) -> bool {
+        let parts = self.buffer.split_first_chunk();
+        parts.is_some_and(|(length, rest)| u32::from_be_bytes(*length) as usize <= rest.len())
+    }
+
     async fn frame_within(&mut self, patience: Duration) -> Result<Bytes, Error> {
         let frame = timeout(patience, self.read_frame()).await;
         frame.map_err(|_| Error::Timeout {

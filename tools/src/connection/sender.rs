@@ -141,6 +141,11 @@ impl Sender {
         self.flush().await
     }
 
+    /// Holds a whole frame of another protocol, as [`Self::enqueue`] does a request.
+    pub(crate) fn enqueue_raw(&mut self, frame: Bytes) {
+        self.unsent.push_back(frame);
+    }
+
     /// Writes all that is enqueued.
     pub async fn flush(&mut self) -> Result<(), Error> {
         match timeout(self.timeout, self.write_unsent()).await {

@@ -10,6 +10,7 @@ use corewood_wire::kafka::sasl::{
     SaslHandshakeResponse,
 };
 use corewood_wire::kafka::{ErrorCode, Str};
+use corewood_wire::rocketmq::Command;
 use corewood_wire::scram::Prover;
 use ring::rand::{SystemRandom, generate};
 
@@ -60,6 +61,11 @@ impl Login {
             }
             Mechanism::Scram(hash) => self.prove(connection, hash).await,
         }
+    }
+
+    /// RocketMQ has no login, and takes a signature on each request instead.
+    pub(crate) fn sign<'a>(&self, command: Command<'a>) -> Command<'a> {
+        command.signed(&self.user, self.password.as_bytes())
     }
 
     async fn choose_mechanism(&self, connection: &mut Connection) -> Result<(), Error> {
