@@ -5,6 +5,7 @@ pub mod batch;
 pub mod headers;
 mod ids;
 pub mod kafka;
+pub mod rocketmq;
 pub mod scram;
 mod varint;
 

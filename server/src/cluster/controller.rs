@@ -209,6 +209,14 @@ impl Controller {
         Ok(created)
     }
 
+    /// Creates `topic`, unless there is one of its name.
+    pub(crate) async fn ensure_topic(&self, topic: NewTopic) -> Result<(), ChangeError> {
+        match self.create_topic(topic, false).await {
+            Ok(_) | Err(ChangeError::Rejected(Rejection::TopicExists(_))) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
     pub(crate) async fn grow_topic(
         &self,
         wish: Growth,

@@ -28,6 +28,7 @@ pub(crate) struct TopicSettings {
     pub max_message_bytes: i64,
     pub log_append_time: bool,
     pub timestamp_after_max_ms: i64,
+    pub replication_async: bool,
     /// Negative for no limit, as is the next.
     pub retention_bytes: i64,
     pub retention_ms: i64,
@@ -80,6 +81,8 @@ definitions! {
         "The age below which no record is compacted.";
     "min.insync.replicas", "min.insync.replicas": Int, number!(in_sync_min, 1..=INT_MAX),
         "The copies that acks=all needs, and that a record needs before consumers see it.";
+    "replication.mode", "replication.mode": Word, either!(replication_async, ["sync", "async"]),
+        "For protocols without acks: whether an ack waits for the replicas in sync (sync), or only for the leader (async).";
     "retention.bytes", "log.retention.bytes": Long, number!(retention_bytes, -1..=i64::MAX),
         "The size beyond which a partition's oldest segments are deleted, or -1.";
     "retention.ms", "log.retention.ms": Long, number!(retention_ms, -1..=i64::MAX),
@@ -160,7 +163,7 @@ impl TopicSettings {
             min_cleanable_dirty_ratio: 0.5,
             max_message_bytes: settings.batch_size_max as i64,
             log_append_time: false,
-            timestamp_after_max_ms: HOUR_MS,
+            timestamp_after_max_ms: HOUR_MS, replication_async: false,
             retention_bytes: settings.retention_size.map_or(-1, |bytes| bytes as i64),
             retention_ms: (settings.retention_age).map_or(-1, |age| age.as_millis() as i64),
             segment_bytes: settings.segment_size as i64,

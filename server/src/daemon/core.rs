@@ -15,7 +15,7 @@ use super::listener::Place;
 use crate::cluster::Controller;
 use crate::host;
 use crate::partitions::{Partitions, ScrubPace};
-use crate::protocols::kafka::{self, Broker, Profile};
+use crate::protocols::{Broker, Profile, kafka, rocketmq};
 use crate::runtime::{
     Addresses, Budget, Certificates, ClientCertificate, CoreId, Doorman, FileSenders, Inbox, Lobby,
     MemoryPlan, Post, Seat,
@@ -48,8 +48,14 @@ pub(super) struct Inboxes {
     pub services: services::Inboxes,
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Protocol {
+    Kafka,
+    RocketMq,
+}
+
 /// A new connection.
-pub(super) struct Arrival {
+pub(super) struct Arrival { pub protocol: Protocol,
     pub socket: TcpStream,
     pub client: SocketAddr,
     pub place: Place,
@@ -92,7 +98,11 @@ impl Core {
                 let doorman = Doorman::new(common.certificates.clone(), wanted);
                 let (broker, store) = assemble(id, common, disk, shard, inboxes).await?;
                 let _ = report_ready.send(());
-                serve(Rc::new(broker), Rc::new(doorman), arriving).await;
+                let broker = Rc::new(broker);
+                if id == CoreId(0) && broker.profile.rocketmq.is_some() {
+                    spawn_local(rocketmq::check_back(broker.clone()));
+                }
+                serve(broker, Rc::new(doorman), arriving).await;
                 Ok(store.close().await?)
             });
             drop(report_end.send(ran.unwrap_or_else(|error| Err(error.into()))));
@@ -138,7 +148,7 @@ async fn assemble(
     let rules = services::Rules {
         groups: group_rules(settings, limits.memory),
         transactions: transaction_rules(settings, limits.memory),
-        held_bytes: limits.memory.held_bytes(),
+        held_bytes: limits.memory.held_bytes(), lock_time: settings.rocketmq_lock_time,
         queues: queues::Rules {
             memory_bytes: limits.memory.queues_bytes(),
             creates_topics: settings.auto_create_topics,
@@ -159,7 +169,7 @@ async fn assemble(
         groups: services.groups.clone(),
         transactions: services.transactions.clone(),
         held: services.held.clone(),
-        queues: services.queues.clone(),
+        queues: services.queues.clone(), relay: services.relay.clone(), presence: services.presence.clone(),
         budget,
         access: common.access,
         file_senders: Rc::new(FileSenders::giving_way(move || writer.is_committing())),
@@ -204,16 +214,14 @@ async fn serve(broker: Rc<Broker>, doorman: Rc<Doorman>, mut arriving: mpsc::Rec
     while let Some(Arrival {
         socket,
         client,
-        place,
-        is_crowded,
-    }) = arriving.recv().await
+        place, is_crowded, protocol }) = arriving.recv().await
     {
         let (broker, doorman, seat) = (broker.clone(), doorman.clone(), lobby.enter(is_crowded));
         spawn_local(async move {
             broker.partitions.meters.counts().connections += 1;
             tokio::select! {
                 biased;
-                () = attend(&broker, &doorman, socket, client, &seat) => {}
+                () = attend(&broker, &doorman, protocol, socket, client, &seat) => {}
                 () = seat.lost() => tracing::debug!(%client, "closing the connection: it has not logged in in time"),
             }
             broker.partitions.meters.counts().connections -= 1;
@@ -224,7 +232,7 @@ async fn serve(broker: Rc<Broker>, doorman: Rc<Doorman>, mut arriving: mpsc::Rec
 
 async fn attend(
     broker: &Rc<Broker>,
-    doorman: &Doorman,
+    doorman: &Doorman, protocol: Protocol,
     socket: TcpStream,
     client: SocketAddr,
     seat: &Seat,
@@ -239,7 +247,10 @@ async fn attend(
         Ok((socket, certified)) => {
             let user = certified.map(|name| User::ByCertificate(name.into()));
             let visitor = Visitor::new(broker.access.clone(), client.ip(), user);
-            kafka::serve(broker.clone(), socket, client, visitor, seat).await;
+            match protocol {
+                Protocol::Kafka => kafka::serve(broker.clone(), socket, client, visitor, seat).await,
+                Protocol::RocketMq => Box::pin(rocketmq::serve(broker.clone(), socket, client, visitor, seat)).await,
+            }
         }
         // As a load balancer's check does.
         Err(error)
@@ -247,6 +258,7 @@ async fn attend(
                 error.kind(),
                 io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset
             ) => {}
+        Err(_) if !broker.may_warn() => {}
         Err(error) => {
             tracing::warn!(%client, "closing the connection: its TLS handshake has failed: {error}")
         }

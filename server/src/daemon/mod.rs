@@ -33,11 +33,11 @@ use tokio::sync::watch;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
-use self::core::{Common, Core, Inboxes};
+use self::core::{Common, Core, Inboxes, Protocol};
 use crate::cluster::{Archive, Cluster, NodeId};
 use crate::partitions::{Partitions, Placement};
 use crate::protocols::http::{self, Stage};
-use crate::protocols::kafka::Profile;
+use crate::protocols::Profile;
 use crate::runtime::{Addresses, ClientCertificate, CoreId, Doorman, Timeouts};
 use crate::services::Directory;
 use crate::settings::{HostPort, Settings};
@@ -107,12 +107,12 @@ impl Daemon {
         herald::serve_http(bound, site, doorman)
     }
 
-    fn profile(&self, cluster: &Cluster) -> Profile {
+    fn profile(&self, cluster: &Cluster, rocketmq: Option<HostPort>) -> Profile {
         let settings = &self.settings;
         let cluster_id = base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(cluster.id());
         Profile {
             node: NodeId(settings.node_id),
-            cluster_id: cluster_id.into(),
+            cluster_id: cluster_id.into(), rocketmq,
             settings: settings.clone(),
             request_bytes_max: self.limits.request_bytes,
             timeouts: Timeouts {
@@ -171,6 +171,7 @@ impl Daemon {
         };
         let listening = bound.as_ref().map_or(unbound, Bound::address);
         let advertised = settings.advertise.as_ref().unwrap_or(&listening);
+        let rocketmq = listeners.rocketmq.as_ref().map(|it| settings.rocketmq_address(it.address()));
         let logs = shards.iter().flat_map(Shard::logs);
         let logs = Vec::from_iter(logs.map(|(log, topic)| (log, topic.into())));
         let cluster = Cluster::open(
@@ -178,8 +179,7 @@ impl Daemon {
             root,
             archive,
             &logs,
-            settings.clone(),
-            advertised,
+            settings.clone(), (advertised, rocketmq.as_ref()),
             guard.trust,
         )
         .await?;
@@ -215,7 +215,7 @@ impl Daemon {
             lock: self.lock.clone(),
             back_end: self.back_end,
             limits: self.limits.clone(),
-            profile: self.profile(&cluster),
+            profile: self.profile(&cluster, rocketmq),
             controller: cluster.handle(),
             access: guard.access,
             certificates: guard.certificates,
@@ -244,11 +244,16 @@ impl Daemon {
                 tracing::info!("this node only votes, and takes no clients");
                 return std::future::pending().await;
             };
-            let listener = bound.listen()?;
+            let mut accepting = vec![listener::accept(bound.listen()?, Protocol::Kafka, &cores, &places)];
+            if let Some(bound) = listeners.rocketmq {
+                let address = bound.address();
+                accepting.push(listener::accept(bound.listen()?, Protocol::RocketMq, &cores, &places));
+                tracing::info!("serving RocketMQ on {address}");
+            }
             self.herald.enter(Stage::Serving);
             tracing::info!("listening on {listening}");
             tracing::info!("connect any Kafka client with bootstrap.servers={advertised}");
-            listener::accept(listener, &cores, &places).await;
+            join_all(accepting).await;
             Ok(())
         };
         // Clients are served until others have taken over, so that they can be told where to go.

@@ -28,6 +28,8 @@ pub(crate) struct Loaded {
 
     /// For a reader of committed records, the transactions that it has to skip.
     pub aborted: Vec<Ended>,
+    pub next_offset: Offset,
+    pub bounds: Bounds,
 }
 
 impl Loaded {
@@ -95,8 +97,15 @@ impl Partitions {
         Ok(Loaded {
             runs: self.store.load(read.batches).await?,
 
-            aborted: read.aborted.unwrap_or_default(),
-        })
+            aborted: read.aborted.unwrap_or_default(), next_offset: read.next_offset, bounds: read.bounds }) }
+
+    /// As [`Self::load`], on whichever core leads the log.
+    pub(crate) async fn load_from_afar(self: &Rc<Self>, fetch: Fetch) -> Result<Loaded, PartitionError> {
+        let load = move |owner: &Rc<Self>, reply| {
+            let owner = owner.clone();
+            tokio::task::spawn_local(async move { owner.post.answer(reply, owner.load(fetch).await) });
+        };
+        self.post.ask(self, fetch.target.core, load).await
     }
 
     /// Appends uncompressed batches that the server has made, one directly after the other, and

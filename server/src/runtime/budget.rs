@@ -180,6 +180,14 @@ impl Budget {
         }
     }
 
+    /// For a response that takes a while to make, so that not too many are begun at once.
+    pub(crate) async fn reserve_response(&self, bytes: usize) -> Lease {
+        match self.responses.acquire(bytes.min(self.responses.capacity / 4)) {
+            Ok(lease) => lease,
+            Err(place) => place.await.expect("the pool outlives us"),
+        }
+    }
+
     pub(crate) fn has_room_for_response(&self) -> bool {
         self.responses.fits(0)
     }
@@ -192,6 +200,12 @@ impl Budget {
     pub(crate) fn session(&self, bytes: usize) -> Option<Lease> {
         let pool = &self.sessions;
         pool.fits(bytes).then(|| pool.charge(bytes))
+    }
+
+    /// Gives a lease for something that only saves work. It leaves half of the pool to responses.
+    pub(crate) fn spare(&self, bytes: usize) -> Option<Lease> {
+        let mut lease = self.responses.charge(0);
+        lease.try_grow(bytes).then_some(lease)
     }
 
     /// How many bytes of records one response may take from the store's memory.

@@ -194,9 +194,13 @@ impl Inbound {
         }
     }
 
-    /// Throws away all that the client sends, until it closes its side.
-    pub(crate) async fn discard(mut self) {
+    /// Gives up the memory of a frame that is partly read. No other can be read after this.
+    pub(crate) fn abandon_frame(&mut self) {
         self.stage = Stage::Prefix;
+    }
+
+    /// Throws away all that the client sends, until it closes its side.
+    pub(crate) async fn discard(mut self) { self.abandon_frame();
         drop(tokio::io::copy(&mut self.socket, &mut tokio::io::sink()).await);
     }
 }

@@ -19,6 +19,8 @@ pub(crate) struct RequestKind {
     pub code: i16,
     pub protocol: &'static str,
     pub name: &'static str,
+    /// Whether it brings messages.
+    pub is_write: bool,
 }
 
 /// All since the start, but for `connections`.

@@ -14,6 +14,7 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::Services;
+use super::relay::{self, Task};
 use crate::cluster::{Controller, NodeId};
 
 /// Of one kind to one node, and shared out among the cores. Each takes a connection.
@@ -22,15 +23,14 @@ const TURN_WAIT_MAX: Duration = Duration::from_secs(3);
 
 /// The kinds have separate limits, because one may be waiting for another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Enrol,
     Mark,
     DeadLetters,
     Cursors,
     Extents,
     Backlogs,
-    Browse,
-}
+    Browse, Write, Read, Seek, Decide, Lock, Commit, Committed, Roll, Tidings, }
 
 /// One core's way to the other nodes.
 pub(super) struct Couriers {
@@ -73,6 +73,9 @@ async fn answer<E: DeserializeOwned, T: Serialize>(
 }
 
 impl Services {
+    async fn run_task<T: Task>(&self, errand: &[u8]) -> Option<Vec<u8>> {
+        Box::pin(answer(errand, async |task: T| task.run(&self.relay).await)).await
+    }
     pub(super) async fn run_errand(&self, errand: &[u8]) -> Option<Vec<u8>> {
         let (transactions, queues) = (&self.transactions, &self.queues);
         let (kind, errand) = postcard::take_from_bytes(errand).ok()?;
@@ -82,6 +85,15 @@ impl Services {
             }
             Kind::Backlogs => answer(errand, async |()| self.survey.backlogs_here().await).await,
             Kind::Browse => answer(errand, async |it| self.survey.browse_here(it).await).await,
+            Kind::Write => self.run_task::<relay::Write>(errand).await,
+            Kind::Read => self.run_task::<relay::Read>(errand).await,
+            Kind::Seek => self.run_task::<relay::Seek>(errand).await,
+            Kind::Decide => self.run_task::<relay::Decide>(errand).await,
+            Kind::Lock => self.run_task::<relay::Lock>(errand).await,
+            Kind::Commit => self.run_task::<relay::Commit>(errand).await,
+            Kind::Committed => self.run_task::<relay::Committed>(errand).await,
+            Kind::Roll => answer(errand, async |it| self.presence.roll_here(it).await).await,
+            Kind::Tidings => answer(errand, async |it| self.presence.spread_here(it).await).await,
             Kind::Enrol => {
                 answer(errand, async |it| {
                     transactions.enrol_here(it).await.map_err(|code| code.0)

@@ -17,7 +17,7 @@ use tokio::time::timeout;
 
 use super::homes::{Home, LOADING};
 use super::machine::{Machine, Moment, Topics, World, Write, partition_of};
-use crate::cluster::{ChangeError, Controller, NewTopic, NodeId, Rejection};
+use crate::cluster::{ChangeError, Controller, NewTopic, NodeId};
 use crate::partitions::{Catalog, PartitionError, Partitions, Target};
 use crate::runtime::{self, CoreId, Inbox, Post, Turn};
 
@@ -98,11 +98,7 @@ impl<M: Machine> Host<M> {
         if self.partitions.catalog().by_name(M::LOG).is_some() {
             return Ok(());
         }
-        let log = NewTopic::internal_log(M::LOG);
-        match self.controller.create_topic(log, false).await {
-            Ok(_) | Err(ChangeError::Rejected(Rejection::TopicExists(_))) => Ok(()),
-            Err(error) => Err(error),
-        }
+        self.controller.ensure_topic(NewTopic::internal_log(M::LOG)).await
     }
 
     /// The partition that holds `key`.

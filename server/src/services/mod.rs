@@ -2,7 +2,7 @@
 //!
 //! Groups and transactions are spread over logs of their own by their names. The rules of each are
 //! a [`Machine`](machine::Machine), which does no I/O, and a [`Host`](host::Host) on each core
-//! drives one. Held messages and queues belong to a partition, and are kept in its [`sides`].
+//! drives one. Held messages, queues and locks belong to a partition, and are kept in its [`sides`].
 
 pub(crate) mod access;
 mod errands;
@@ -10,15 +10,19 @@ pub(crate) mod groups;
 pub(crate) mod held;
 mod homes;
 mod host;
+pub(crate) mod locks;
 mod machine;
 mod pattern;
+pub(crate) mod presence;
 pub(crate) mod queues;
+pub(crate) mod relay;
 mod sides;
 pub(crate) mod survey;
 pub(crate) mod transactions;
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::time::Duration;
 
 use errands::Couriers;
 use futures_util::FutureExt;
@@ -27,7 +31,10 @@ use held::Held;
 use host::Host;
 pub(crate) use machine::{Pending, World};
 pub(crate) use pattern::Pattern;
+use locks::Locks;
+use presence::Presence;
 use queues::Queues;
+use relay::Relay;
 use survey::Survey;
 use tokio::task::spawn_local;
 use transactions::Transactions;
@@ -42,7 +49,7 @@ pub(crate) struct Services {
     pub transactions: Rc<Transactions>,
     pub held: Held,
     pub queues: Queues,
-    survey: Rc<Survey>,
+    pub relay: Rc<Relay>, pub presence: Rc<Presence>, survey: Rc<Survey>,
 }
 
 /// Where the services of all cores are.
@@ -52,7 +59,7 @@ pub(crate) struct Directory {
     transactions: Addresses<Host<transactions::Coordinator>>,
     held: Addresses<held::Mailbox>,
     queues: Addresses<queues::Mailbox>,
-    errands: Addresses<Services>,
+    locks: Addresses<Locks>, presence: Addresses<Presence>, errands: Addresses<Services>,
     pub surveys: Addresses<Survey>,
 }
 
@@ -62,7 +69,7 @@ pub(crate) struct Inboxes {
     transactions: Inbox<Host<transactions::Coordinator>>,
     held: Inbox<held::Mailbox>,
     queues: Inbox<queues::Mailbox>,
-    errands: Inbox<Services>,
+    locks: Inbox<Locks>, presence: Inbox<Presence>, errands: Inbox<Services>,
     surveys: Inbox<Survey>,
 }
 
@@ -72,6 +79,8 @@ impl Directory {
         let (transactions, mut for_transactions) = Addresses::new(cores);
         let (held, mut for_held) = Addresses::new(cores);
         let (queues, mut for_queues) = Addresses::new(cores);
+        let (locks, mut for_locks) = Addresses::new(cores);
+        let (presence, mut for_presence) = Addresses::new(cores);
         let (errands, mut for_errands) = Addresses::new(cores);
         let (surveys, mut for_surveys) = Addresses::new(cores);
         let inboxes = (0..cores).map(|_| Inboxes {
@@ -79,7 +88,7 @@ impl Directory {
             transactions: for_transactions.remove(0),
             held: for_held.remove(0),
             queues: for_queues.remove(0),
-            errands: for_errands.remove(0),
+            locks: for_locks.remove(0), presence: for_presence.remove(0), errands: for_errands.remove(0),
             surveys: for_surveys.remove(0),
         });
         (
@@ -87,10 +96,7 @@ impl Directory {
                 groups,
                 transactions,
                 held,
-                queues,
-                errands,
-                surveys,
-            },
+                queues, locks, presence, errands, surveys, },
             inboxes.collect(),
         )
     }
@@ -133,7 +139,17 @@ impl Directory {
             controller,
             couriers.clone(),
         );
-        let survey = Rc::new(Survey {
+        let mail = (Post::new(here, self.locks), inboxes.locks);
+        let relay = Rc::new(Relay {
+            locks: Locks::start(rules.lock_time, mail, partitions, controller),
+            partitions: partitions.clone(),
+            groups: groups.clone(),
+            held: held.clone(),
+            couriers: couriers.clone(),
+        });
+        let mail = (self.presence, inboxes.presence);
+        let presence = Presence::start(here, mail, &groups, couriers.clone(), budget.clone());
+        let survey = Rc::new(Survey { presence: presence.clone(),
             partitions: partitions.clone(),
             controller: controller.clone(),
             groups: groups.clone(),
@@ -145,7 +161,7 @@ impl Directory {
         });
         spawn_local(inboxes.surveys.serve(survey.clone()));
         let services = Rc::new(Services {
-            survey,
+            survey, relay, presence,
             groups,
             transactions,
             held,
@@ -161,6 +177,6 @@ impl Directory {
 pub(crate) struct Rules {
     pub groups: groups::Rules,
     pub transactions: transactions::Rules,
-    pub held_bytes: usize,
+    pub held_bytes: usize, pub lock_time: Duration,
     pub queues: queues::Rules,
 }

@@ -41,6 +41,26 @@ pub struct Settings {
     #[arg(long, value_name = "HOST:PORT", value_parser = address::advertise)]
     pub advertise: Option<HostPort>,
 
+    /// Address on which to accept RocketMQ clients, as name server and broker. Without it there are none.
+    #[arg(long, value_name = "HOST:PORT", value_parser = address::listen)]
+    pub rocketmq_listen: Option<HostPort>,
+
+    /// Address that RocketMQ clients are told to connect to. By default, rocketmq-listen with the host of advertise.
+    #[arg(long, value_name = "HOST:PORT", value_parser = address::advertise)]
+    pub rocketmq_advertise: Option<HostPort>,
+
+    /// Queues of a topic that is created for a RocketMQ client on first use.
+    #[arg(long, value_name = "COUNT", default_value = "4", value_parser = form::count::<i32>)]
+    pub rocketmq_queues: i32,
+
+    /// How long an orderly RocketMQ consumer keeps a queue without renewing its lock.
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = form::duration)]
+    pub rocketmq_lock_time: Duration,
+
+    /// How often RocketMQ producers are asked about transactional messages that they have not decided.
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = form::duration)]
+    pub rocketmq_check_interval: Duration,
+
     /// Address on which to serve metrics, health checks and the status page. Without it there are none.
     #[arg(long, value_name = "HOST:PORT", value_parser = address::listen)]
     pub http_listen: Option<HostPort>,
@@ -50,8 +70,8 @@ pub struct Settings {
     #[arg(action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub metrics_per_partition: bool,
 
-    /// How clients log in: any of plain, scram-sha-256, scram-sha-512, password for those three, and
-    /// certificate. Unless it is none, every client has to, and may do only what an ACL allows.
+    /// How clients log in: any of plain, scram-sha-256, scram-sha-512, password for those three,
+    /// access-key and certificate. Unless it is none, every client has to, and may do only what an ACL allows.
     #[arg(long, value_name = LIST, default_value = "none", value_parser = form::ways)]
     pub auth: WayList,
 
@@ -279,6 +299,12 @@ impl Settings {
         self.peers.as_deref().unwrap_or_default()
     }
 
+    /// Where RocketMQ's clients reach this node, if it is `listening` for them there.
+    pub(crate) fn rocketmq_address(&self, listening: HostPort) -> HostPort {
+        let host = self.advertise.as_ref().map_or(listening.host, |it| it.host.clone());
+        self.rocketmq_advertise.clone().unwrap_or(HostPort { host, port: listening.port })
+    }
+
     /// Where the other nodes reach this one.
     pub(crate) fn cluster_address(&self) -> Option<&HostPort> {
         let own = self.peers().iter().find(|peer| peer.id == self.node_id);
@@ -292,11 +318,13 @@ pub enum Way {
     Plain,
     Scram(ScramHash),
     Certificate,
+    /// Each request is signed with a user's secret key.
+    AccessKey,
 }
 
 impl Way {
     pub(crate) fn takes_password(self) -> bool {
-        self != Self::Certificate
+        matches!(self, Self::Plain | Self::Scram(_))
     }
 }
 

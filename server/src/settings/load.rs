@@ -76,6 +76,22 @@ fn check_agreement(settings: &Settings, chosen: &Chosen<'_>) -> Result<(), Strin
             describe("listen", &settings.listen),
         ));
     }
+    match (&settings.rocketmq_listen, &settings.rocketmq_advertise) {
+        (Some(address), _) if settings.metadata_only => {
+            return Err(format!("{} is not for a node that only votes; remove it", describe("rocketmq-listen", address)));
+        }
+        (Some(address), None) if address.is_wildcard() && settings.advertise.is_none() => {
+            return Err(format!(
+                "{} is a wildcard address, which clients cannot be told to connect to; also give \
+                 --rocketmq-advertise HOST:PORT",
+                describe("rocketmq-listen", address),
+            ));
+        }
+        (None, Some(address)) => {
+            return Err(format!("{} has no effect without --rocketmq-listen; give that", describe("rocketmq-advertise", address)));
+        }
+        _ => {}
+    }
     if settings.peers.is_some() && settings.cluster_listen.is_none() {
         return Err(format!(
             "{} needs an address on which they reach this node; give it with --cluster-listen \

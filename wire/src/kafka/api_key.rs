@@ -205,6 +205,8 @@ apis! {
         administer_cluster::{AdministerClusterRequest, AdministerClusterResponse};
     AdministerHeld = 11_001, versions 0..=0, flexible 0..,
         administer_held::{AdministerHeldRequest, AdministerHeldResponse};
+    AdministerKeys = 11_002, versions 0..=0, flexible 0..,
+        administer_keys::{AdministerKeysRequest, AdministerKeysResponse};
 }
 
 impl ApiKey {

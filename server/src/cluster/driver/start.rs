@@ -106,7 +106,7 @@ impl Cluster {
         mut archive: Archive,
         logs: &[(LogId, Arc<str>)],
         settings: Arc<Settings>,
-        advertised: &HostPort,
+        (advertised, rocketmq): (&HostPort, Option<&HostPort>),
         trust: Trust,
     ) -> Result<Rc<Self>, ClusterError> {
         let node = NodeId(settings.node_id);
@@ -137,7 +137,7 @@ impl Cluster {
             disk: identity.member.disk,
             incarnation: Incarnation(u128::from_le_bytes(random_bytes())),
             host: advertised.host.clone(),
-            port: advertised.port,
+            port: advertised.port, rocketmq: rocketmq.map(HostPort::to_string),
             address: settings.cluster_address().map(HostPort::to_string),
             rack: settings.rack.clone(),
             holds_data: !settings.metadata_only,

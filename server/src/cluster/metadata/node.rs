@@ -36,6 +36,8 @@ pub(crate) struct Registration {
     /// Where clients reach it.
     pub host: String,
     pub port: u16,
+    /// Where RocketMQ's clients do.
+    pub rocketmq: Option<String>,
     /// Where other nodes do.
     pub address: Option<String>,
     pub rack: Option<String>,

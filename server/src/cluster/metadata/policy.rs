@@ -81,6 +81,18 @@ pub(crate) enum PolicyEdit {
     Revoke(Acl),
     /// In bytes a second.
     SetQuota(Payer, Direction, Option<u64>),
+    /// Of a user that exists.
+    SetSecretKey(Arc<str>, Option<SecretKey>),
+}
+
+/// What requests are signed with. Unlike a password it has to be kept as it is.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct SecretKey(pub Vec<u8>);
+
+impl fmt::Debug for SecretKey {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("SecretKey")
+    }
 }
 
 pub(crate) type Credentials = BTreeMap<ScramHash, Credential>;
@@ -90,7 +102,7 @@ pub(crate) struct Account {
     /// The version that made it, which tells it from an earlier one of the same name.
     pub since: u64,
     /// There is at least one.
-    pub credentials: Credentials,
+    pub credentials: Credentials, pub secret_key: Option<SecretKey>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -214,7 +226,7 @@ impl Policy {
                     self.decoy_key.get_or_insert_with(|| credential.secret());
                     let new = Account {
                         since: self.version,
-                        credentials: Credentials::new(),
+                        credentials: Credentials::new(), secret_key: None,
                     };
                     let account = Arc::make_mut(self.users.entry(user).or_insert(new.into()));
                     account.credentials.insert(credential.hash(), credential);
@@ -225,6 +237,11 @@ impl Policy {
                         if account.credentials.is_empty() {
                             self.users.remove(&user);
                         }
+                    }
+                }
+                PolicyEdit::SetSecretKey(user, key) => {
+                    if let Some(account) = self.users.get_mut(&user).map(Arc::make_mut) {
+                        account.secret_key = key;
                     }
                 }
                 PolicyEdit::Grant(acl) => self.acl_count += usize::from(self.set(acl, true)),

@@ -15,17 +15,17 @@ use crate::cluster::{Overrides, TopicName};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Side {
     Held = 1,
-    Cursors = 2,
+    Cursors = 2, Locks = 3,
 }
 
 impl Side {
-    pub(crate) const ALL: [Self; 2] = [Self::Held, Self::Cursors];
+    pub(crate) const ALL: [Self; 3] = [Self::Held, Self::Cursors, Self::Locks];
 
     /// The id of the main topic follows it.
     pub(crate) fn prefix(self) -> &'static str {
         match self {
             Self::Held => "__held-",
-            Self::Cursors => "__cursors-",
+            Self::Cursors => "__cursors-", Self::Locks => "__locks-",
         }
     }
 
@@ -41,7 +41,7 @@ impl Side {
     fn overrides(self) -> Overrides {
         let segment_bytes = match self {
             Self::Held => "16777216",
-            Self::Cursors => "2097152",
+            Self::Cursors => "2097152", Self::Locks => "1048576",
         };
         let settings = [
             ("cleanup.policy", "delete"),

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use corewood_storage::LogId;
 use corewood_wire::Offset;
 use corewood_wire::access::Operation;
-use corewood_wire::kafka::ApiKey;
+
 use hyper::StatusCode;
 use serde_json::{Value, json};
 
@@ -56,10 +56,8 @@ pub(super) async fn overview(call: &Call<'_>) -> Answer {
         })
     };
     let (census, counts) = (Census::take(topics(), |_| true), &load.counts);
-    let produce = counts
-        .requests
-        .iter()
-        .find(|it| it.0.code == ApiKey::Produce.code());
+    let mut produce = Histogram::default();
+    counts.requests.iter().filter(|it| it.0.is_write).for_each(|it| produce.add(it.1));
     let disk = disk_space(call.site.settings.data_dir.clone()).await;
     Ok(json!({
         "version": env!("CARGO_PKG_VERSION"),
@@ -86,7 +84,7 @@ pub(super) async fn overview(call: &Call<'_>) -> Answer {
         },
         "latency": {
             "bounds": Value::from_iter(Histogram::bounds_in_seconds()),
-            "produce": produce.map(|it| it.1.counts).unwrap_or_default(),
+            "produce": produce.counts,
             "commit": counts.commits.counts,
         },
     }))

@@ -23,6 +23,7 @@ use super::login::{self, Login};
 use super::response::Response;
 use super::sequences::Sequences;
 use crate::cluster::policy::Direction;
+use crate::protocols::broker::wanted;
 use crate::runtime::{Framing, Hangup, Inbound, Lease, Outbound, RequestKind, Seat, Socket, Turn};
 use crate::services::access::{Deleted, Visitor};
 
@@ -298,7 +299,7 @@ impl Connection<'_> {
     fn count(&self, api_key: ApiKey, began: Instant) {
         let kind = RequestKind {
             code: api_key.code(),
-            protocol: "kafka",
+            protocol: "kafka", is_write: api_key == ApiKey::Produce,
             name: api_key.name(),
         };
         self.broker
@@ -377,14 +378,6 @@ async fn hurry(broker: &Broker, inbound: &mut Inbound, lease: &Lease) {
     tokio::select! {
         () = parting(broker, inbound) => {}
         () = wanted(lease, LOOK_EVERY, LOOK_EVERY) => {}
-    }
-}
-
-/// Completes when others are waiting for memory of the kind of `lease`, but not before `grace`.
-async fn wanted(lease: &Lease, grace: Duration, interval: Duration) {
-    tokio::time::sleep(grace).await;
-    while !lease.is_wanted() {
-        tokio::time::sleep(interval).await;
     }
 }
 

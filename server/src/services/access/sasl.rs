@@ -54,7 +54,7 @@ impl Access {
         self.ways.iter().filter_map(|way| match *way {
             Way::Plain => Some((PLAIN, Exchange::Plain)),
             Way::Scram(hash) => Some((hash.name(), Exchange::Hello(hash))),
-            Way::Certificate => None,
+            Way::Certificate | Way::AccessKey => None,
         })
     }
 

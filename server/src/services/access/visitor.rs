@@ -53,7 +53,13 @@ impl Visitor {
     }
 
     pub(crate) fn log_in(&mut self, user: User) {
-        (self.user, self.reviewed) = (Some(user), None);
+        if self.user.as_ref() != Some(&user) {
+            (self.user, self.reviewed) = (Some(user), None);
+        }
+    }
+
+    pub(crate) fn identity(&self) -> Option<User> {
+        self.user.clone()
     }
 
     pub(crate) fn user(&self) -> &str {
@@ -122,6 +128,11 @@ impl Visitor {
             Some(tab) if tab.is_new.get() => self.charge(direction, 0),
             _ => Duration::ZERO,
         }
+    }
+
+    /// When the next request may be read, if that was ever put off.
+    pub(crate) fn paused_until(&self) -> Option<Instant> {
+        self.paused_until.get()
     }
 
     /// Completes when the next request may be read.

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::message::Delayed;
 use super::shelf::{Front, Outlet, Scale, Shelf, Wish};
-use super::{Inquiry, Listing, Place};
+use super::{Inquiry, Listing, Place, Verdict};
 use crate::cluster::Side;
 use crate::partitions::PartitionError;
 use crate::runtime;
@@ -84,6 +84,8 @@ pub(in crate::services) struct Clerk {
     commons: Rc<Commons>,
     /// Each with its size. Their senders hold permits for those.
     wishes: RefCell<VecDeque<(Wish, usize)>>,
+    /// The half messages whose verdicts are being stored.
+    deciding: RefCell<BTreeSet<Offset>>,
     stirred: Notify,
     stepped: Notify,
 }
@@ -101,7 +103,7 @@ impl Ward for Clerk {
         commons.shelves.update(|count| count + 1);
         let clerk = Self {
             wishes: RefCell::default(),
-            stirred: Notify::new(),
+            deciding: RefCell::default(), stirred: Notify::new(),
             stepped: Notify::new(),
             shelf,
             commons,
@@ -188,17 +190,15 @@ impl Clerk {
         answer.await.or(Err(PartitionError::Unloaded))
     }
 
+    async fn room_for(&self, bytes: usize) -> Outcome<impl Sized> {
+        let Commons { intake, intake_bytes, .. } = &*self.commons;
+        let room = intake.acquire_many(bytes.min(*intake_bytes) as u32);
+        timeout(HOLD_TIME_MAX, room).await.or(Err(PartitionError::TimedOut))
+    }
+
     /// Holds the delayed records of a batch whose offsets, from `base` on, are committed.
     pub(super) async fn hold(&self, delayed: Delayed, base: Offset) -> Outcome {
-        let Commons {
-            intake,
-            intake_bytes,
-            ..
-        } = &*self.commons;
-        let room = intake.acquire_many(delayed.bytes.min(*intake_bytes) as u32);
-        let _room = timeout(HOLD_TIME_MAX, room)
-            .await
-            .or(Err(PartitionError::TimedOut))?;
+        let _room = self.room_for(delayed.bytes).await?;
         let partitions = &self.shelf.notebook.log.partitions;
         let messages = partitions.with_decompressor(|it| delayed.messages(base, it));
         let batch = delayed.origin(base);
@@ -209,6 +209,29 @@ impl Clerk {
         })
         .await
         .map(drop)
+    }
+
+    /// Of two verdicts at once the first counts. This is cut short only together with the clerk.
+    pub(super) async fn decide(&self, verdict: Verdict) -> Outcome {
+        let (id, turn) = (verdict.id, self.commons.inquiring.lock().await);
+        if self.deciding.borrow().contains(&id) {
+            return Ok(());
+        }
+        let Some(message) = self.shelf.find_half(&verdict).await.map_err(overtaken)? else {
+            return Ok(());
+        };
+        let (bytes, _room) = (message.len(), self.room_for(message.len()).await?);
+        self.deciding.borrow_mut().insert(id);
+        drop(turn);
+        let release = verdict.commits.then(|| (runtime::now(), message));
+        // After a failure nothing more may be decided about it until the log has been read again.
+        self.submit(bytes, |done| Wish::Decide { id, release, done }).await?;
+        self.deciding.borrow_mut().remove(&id);
+        Ok(())
+    }
+
+    pub(super) fn has_halves(&self) -> bool {
+        self.shelf.inventory.borrow().undecided > 0
     }
 
     pub(super) fn pending(&self) -> u64 {

@@ -15,6 +15,7 @@ const LISTING_BYTES_MAX: usize = 1 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Inquiry {
+    pub wants_halves: bool,
     pub after: Option<Place>,
     pub limit: usize,
     /// Unless this is empty, only these are wanted.
@@ -49,7 +50,8 @@ impl<L: SideLog + Outlet> Shelf<L> {
             .unwrap_or_default()
             .max(self.inventory.borrow().release.to);
         let (mut readers, mut searched, mut listed) = (self.readers(passed), 0, 0);
-        while let Some(met) = runs::next(&mut readers, Place::LAST, &self.notebook).await? {
+        let until = if inquiry.wants_halves { Place::LAST } else { Place::BEFORE_HALVES };
+        while let Some(met) = runs::next(&mut readers, until, &self.notebook).await? {
             if listing.messages.len() >= inquiry.limit
                 || listed >= LISTING_BYTES_MAX
                 || searched >= SEARCH_BYTES_MAX
@@ -73,7 +75,7 @@ impl<L: SideLog + Outlet> Shelf<L> {
         let rewinds = self.rewinds.borrow().len();
         let passed = self.inventory.borrow().release.to;
         let (mut readers, mut found) = (self.readers(passed), Vec::new());
-        for place in places {
+        for place in places.into_iter().filter(|it| !it.is_half()) {
             readers
                 .iter_mut()
                 .for_each(|it| it.pass(place.just_before()));

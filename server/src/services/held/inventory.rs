@@ -83,6 +83,8 @@ impl Release {
 pub(super) struct Inventory {
     pub release: Release,
     pub pending: u64,
+    /// Half messages, which are not among those.
+    pub undecided: u64,
     /// The entries that are in no run yet.
     pub fresh: BTreeMap<Place, Option<Bytes>>,
     pub fresh_bytes: usize,
@@ -111,14 +113,14 @@ impl Inventory {
             }
             Note::Hold { batch, messages } => {
                 self.recent.extend(batch);
-                self.pending += messages.len() as u64;
-                for (place, message) in messages {
+                for (place, message) in messages { *self.count_of(place) += 1;
                     self.insert(place, Some(message));
                 }
             }
             Note::Cancel(places) => {
-                self.pending = self.pending.saturating_sub(places.len() as u64);
                 for place in places {
+                    let count = self.count_of(place);
+                    *count = count.saturating_sub(1);
                     match self.fresh.remove(&place) {
                         Some(message) => self.fresh_bytes -= entry_bytes(&message),
                         None => self.insert(place, None),
@@ -133,6 +135,10 @@ impl Inventory {
                 (self.release.from, self.release.to) = (place, place);
             }
         }
+    }
+
+    fn count_of(&mut self, place: Place) -> &mut u64 {
+        if place.is_half() { &mut self.undecided } else { &mut self.pending }
     }
 
     fn insert(&mut self, place: Place, message: Option<Bytes>) {

@@ -8,6 +8,7 @@ use corewood_wire::headers::{self, DUE_AT, HELD_ID};
 use corewood_wire::{Offset, ProducerEpoch, ProducerId, Sequence, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::Half;
 use super::inventory::Origin;
 use super::runs::{Place, entry_bytes};
 
@@ -40,7 +41,12 @@ impl<'a> Message<'a> {
     }
 
     pub(super) fn encode(&self) -> Bytes {
-        postcard::to_stdvec(self)
+        self.encode_with(())
+    }
+
+    /// [`Self::decode`] passes over the `sequel`.
+    pub(super) fn encode_with(&self, sequel: impl Serialize) -> Bytes {
+        postcard::to_stdvec(&(self, sequel))
             .expect("it is plain data")
             .into_boxed_slice()
             .into()
@@ -51,11 +57,18 @@ impl<'a> Message<'a> {
     }
 }
 
+/// What becomes of all records of a batch, whatever their headers say.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum Hold {
+    Until(Timestamp),
+    Half(Half),
+}
+
 /// A producer's batch that has records to hold.
 #[derive(Debug)]
 pub(super) struct Delayed {
     batch: Bytes,
-    arrived: Timestamp,
+    hold: Option<Hold>, arrived: Timestamp,
     /// No less than those will take.
     pub bytes: usize,
 }
@@ -64,8 +77,7 @@ impl Delayed {
     /// If `batch` has such records, gives it together with what is left without them. That spans the
     /// same offsets, so the producer's sequence goes on as if nothing had been taken.
     pub(super) fn split(
-        batch: &ValidBatch,
-        now: Timestamp,
+        batch: &ValidBatch, hold: Option<Hold>, now: Timestamp,
         decompressor: &mut Decompressor,
     ) -> Result<Option<(Self, ValidBatch)>, BatchError> {
         let (whole, mut bytes) = (batch.to_bytes(), 0);
@@ -73,9 +85,7 @@ impl Delayed {
         for (record, index) in batch.records(decompressor)?.zip(0..) {
             let record = record?;
             let due = headers::due(record.headers(), now);
-            if due
-                .map_err(|error| BatchError::Delay { index, error })?
-                .is_some()
+            if hold.is_some() || due.map_err(|error| BatchError::Delay { index, error })?.is_some()
             {
                 let pairs = record.headers().map(|it| [Some(it.key), it.value]);
                 let sizes = pairs.chain([[record.key, record.value]]).map(|pair| {
@@ -96,12 +106,12 @@ impl Delayed {
         let mut rest = Vec::new();
         batch.retain(
             decompressor,
-            |it| headers::due(it.headers(), now) == Ok(None),
+            |it| hold.is_none() && headers::due(it.headers(), now) == Ok(None),
             &mut rest,
         )?;
         let delayed = Self {
             batch: whole.clone(),
-            arrived: now,
+            arrived: now, hold,
             bytes,
         };
         Ok(Some((delayed, ValidBatch::take_stored(&mut rest.into())?)))
@@ -129,16 +139,13 @@ impl Delayed {
             .expect("it has been read before")
             .flatten()
             .filter_map(|record| {
-                let due = headers::due(record.headers(), self.arrived)
-                    .ok()??
-                    .max(self.arrived);
-                Some((
-                    Place {
-                        due,
-                        id: base + record.offset.0,
-                    },
-                    Message::of(&record).encode(),
-                ))
+                let (id, message) = (base + record.offset.0, Message::of(&record));
+                let due = match &self.hold {
+                    Some(Hold::Half(half)) => return Some((Place::of_half(id), message.encode_with(half))),
+                    Some(Hold::Until(due)) => *due,
+                    None => headers::due(record.headers(), self.arrived).ok()??,
+                };
+                Some((Place { due: due.max(self.arrived), id }, message.encode()))
             });
         held.collect()
     }

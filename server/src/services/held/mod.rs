@@ -14,9 +14,11 @@
 //! | `inventory` | what a partition holds, and the notes that change it | no |
 //! | `runs` | writing and reading sorted runs | through a trait |
 //! | `shelf`, `merge`, `inquiry` | holding, releasing, merging, listing and cancelling | through a trait |
+//! | `halves` | messages that wait for their producer's word, and not for a time | through a trait |
 //! | `clerk` | runs a shelf on a core | yes |
 
 mod clerk;
+mod halves;
 mod inquiry;
 mod inventory;
 mod merge;
@@ -36,7 +38,8 @@ use corewood_wire::batch::BatchError;
 use futures_util::future::Either;
 pub(crate) use inquiry::{Inquiry, Listing};
 use message::Delayed;
-pub(crate) use message::Message;
+pub(crate) use halves::{Half, Verdict};
+pub(crate) use message::{Hold, Message};
 pub(crate) use runs::Place;
 use tokio::task::spawn_local;
 
@@ -71,17 +74,14 @@ impl Held {
         ))
     }
 
-    /// Moves the records that ask for a delay from `append` to `intake`, if its topic has delays.
-    pub(crate) fn sift(
-        &self,
-        hosted: &Hosted,
-        append: &mut Append,
+    /// Moves records from `append` to `intake`: with a `hold` all, and otherwise those that ask for a
+    /// delay, if its topic has delays.
+    pub(crate) fn sift(&self, hosted: &Hosted, append: &mut Append, hold: Option<Hold>,
         intake: &mut Intake,
         now: Timestamp,
     ) -> Result<(), BatchError> {
-        if hosted.settings.delays
-            && let Some((delayed, rest)) = (self.0.partitions)
-                .with_decompressor(|it| Delayed::split(append.batch(), now, it))?
+        if (hold.is_some() || hosted.settings.delays) && let Some((delayed, rest)) = (self.0.partitions)
+                .with_decompressor(|it| Delayed::split(append.batch(), hold, now, it))?
         {
             append.leave_gaps(rest);
             intake.0.push(delayed);
@@ -136,6 +136,21 @@ impl Held {
     /// How many are pending in each partition that this node leads, and whether none is missing.
     pub(super) async fn counts(&self) -> (Vec<(LogId, u64)>, bool) {
         self.0.gather(|clerk| vec![clerk.pending()]).await
+    }
+
+    /// The partitions that this node leads, and that have half messages.
+    pub(crate) async fn undecided(&self) -> Vec<LogId> {
+        let (found, _) = self.0.gather(|clerk| Vec::from_iter(clerk.has_halves().then_some(()))).await;
+        found.into_iter().map(|it| it.0).collect()
+    }
+
+    /// Ends when the verdict is committed. A message that has had one is left as it is.
+    pub(crate) async fn decide(&self, target: Target, verdict: Verdict) -> Outcome {
+        if !self.0.has_side(target.log.topic) {
+            return Ok(());
+        }
+        let decided = self.0.each(vec![(target, verdict)], async |clerk, it| clerk.decide(it).await);
+        decided.await.remove(0)
     }
 
     pub(crate) async fn list(&self, target: Target, inquiry: Inquiry) -> Outcome<Listing> {

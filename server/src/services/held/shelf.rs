@@ -69,6 +69,8 @@ pub(super) enum Wish {
     },
     /// Of messages that were pending a moment ago. The answer has those that still were.
     Cancel(Found, oneshot::Sender<Vec<Place>>),
+    /// Of a half message that is undecided, and has no other such wish. It is committed as `release`.
+    Decide { id: Offset, release: Option<(Timestamp, Bytes)>, done: oneshot::Sender<Vec<Place>> },
 }
 
 #[derive(Debug)]
@@ -307,6 +309,14 @@ impl<L: SideLog + Outlet> Shelf<L> {
                     places.retain(|place| *place > release.to.max(self.floor_since(rewinds)));
                     notes.push(Note::Cancel(places.clone()));
                     answers.push((done, places));
+                }
+                Wish::Decide { id, release, done } => {
+                    notes.push(Note::Cancel(vec![Place::of_half(id)]));
+                    notes.extend(release.map(|(due, message)| Note::Hold {
+                        batch: None,
+                        messages: vec![(admitting.admit(Place { due, id }), message)],
+                    }));
+                    answers.push((done, Vec::new()));
                 }
             }
         }

@@ -71,7 +71,7 @@ impl SideLog for Logs {
 
     async fn append(&self, batches: Vec<ValidBatch>) -> Outcome<Offset> {
         // Workers have to go on while a disk is full, as the members of a group do.
-        let essential = self.side == Side::Cursors;
+        let essential = self.side != Side::Held;
         self.partitions
             .append_made(self.tenure.side, batches, essential)
             .await

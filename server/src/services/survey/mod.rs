@@ -28,6 +28,7 @@ pub(crate) use load::{Load, disk_space};
 use super::errands::{Couriers, Kind};
 use super::groups::Groups;
 use super::held::Held;
+use super::presence::Presence;
 use super::queues::Queues;
 use crate::cluster::{Controller, NodeId};
 use crate::partitions::{Extent, Partitions};
@@ -39,7 +40,7 @@ pub(crate) struct Survey {
     pub controller: Controller,
     pub(super) groups: Rc<Groups>,
     pub(super) held: Held,
-    pub(super) queues: Queues,
+    pub(super) queues: Queues, pub(super) presence: Rc<Presence>,
     pub(super) couriers: Rc<Couriers>,
     pub(super) budget: Rc<Budget>,
     pub(super) cores: Addresses<Self>,

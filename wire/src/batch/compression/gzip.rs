@@ -42,7 +42,7 @@ impl Decoder {
         loop {
             let start = output.filled().len();
             skip_header(&mut input)?;
-            self.inflate(&mut input, output)?;
+            self.inflate(&mut input, false, output)?;
 
             let member = &output.filled()[start..];
             let crc = u32::from_le_bytes(take_array(&mut input)?);
@@ -55,9 +55,24 @@ impl Decoder {
         }
     }
 
-    fn inflate(&mut self, input: &mut &[u8], output: &mut Scratch) -> Result<(), Fault> {
+    /// Reads the same stream in zlib's envelope (RFC 1950).
+    pub(super) fn decompress_zlib(
+        &mut self,
+        mut input: &[u8],
+        output: &mut Scratch,
+    ) -> Result<(), Fault> {
+        self.inflate(&mut input, true, output)?;
+        require(input.is_empty(), "bytes follow its end")
+    }
+
+    fn inflate(
+        &mut self,
+        input: &mut &[u8],
+        is_zlib: bool,
+        output: &mut Scratch,
+    ) -> Result<(), Fault> {
         let inflater = &mut self.0;
-        inflater.reset(false);
+        inflater.reset(is_zlib);
         loop {
             let (read_before, written_before) = (inflater.total_in(), inflater.total_out());
             let status = inflater

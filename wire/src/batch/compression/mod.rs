@@ -79,7 +79,7 @@ impl Decompressor {
         }
     }
 
-    pub(super) fn decompress<'a>(
+    pub(crate) fn decompress<'a>(
         &'a mut self,
         compression: Compression,
         body: &'a [u8],
@@ -93,6 +93,25 @@ impl Decompressor {
             Compression::Lz4 => lz4::decompress(body, output),
             Compression::Zstd => self.zstd.get_or_insert_default().decompress(body, output),
         };
+        self.conclude(compression, outcome)
+    }
+
+    /// No batch has this, but other protocols' messages do.
+    pub(crate) fn decompress_zlib(&mut self, body: &[u8]) -> Result<&[u8], BatchError> {
+        self.trim();
+        let outcome = self
+            .gzip
+            .get_or_insert_default()
+            .decompress_zlib(body, &mut self.scratch);
+        self.conclude(Compression::Gzip, outcome)
+    }
+
+    fn conclude(
+        &self,
+        compression: Compression,
+        outcome: Result<(), Fault>,
+    ) -> Result<&[u8], BatchError> {
+        let output = &self.scratch;
         match outcome {
             Ok(()) => Ok(output.filled()),
             Err(Fault::TooLarge) => Err(BatchError::DecompressedTooLarge {

@@ -36,9 +36,7 @@ impl Call<'_> {
 
     #[cold]
     fn deny(self, operation: Operation, resource: On<'_>) -> ErrorCode {
-        self.broker.partitions.meters.counts().denials += 1;
-        let (user, host) = (self.visitor.user(), self.visitor.address);
-        tracing::debug!(?user, %host, "no ACL allows {} on {resource:?}", operation.name());
+        self.broker.note_denial(self.visitor, operation, resource);
         match resource {
             On::Topic(_) => ErrorCode::TOPIC_AUTHORIZATION_FAILED,
             On::Group(_) => ErrorCode::GROUP_AUTHORIZATION_FAILED,

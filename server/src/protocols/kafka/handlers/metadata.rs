@@ -12,7 +12,7 @@ use corewood_wire::kafka::metadata::{
 use super::Call;
 use super::cluster::{controller_id, numbers};
 use super::targets::Named;
-use crate::cluster::{ChangeError, NewTopic, Node, NodeId, Rejection, Roster, Topic, TopicName};
+use crate::cluster::{ChangeError, NewTopic, Node, NodeId, Roster, Topic, TopicName};
 use crate::partitions::{Catalog, Hosted};
 use crate::protocols::kafka::errors::Refusal;
 use crate::runtime::Turn;
@@ -121,8 +121,7 @@ async fn find_or_create(
     if may_create && !legal.is_internal() {
         call.require_creating(name)?;
         let topic = NewTopic::with_defaults(legal);
-        match broker.controller.create_topic(topic, false).await {
-            Ok(_) | Err(ChangeError::Rejected(Rejection::TopicExists(_))) => {}
+        match broker.controller.ensure_topic(topic).await { Ok(()) => {}
             Err(ChangeError::NoController) => return Err(ErrorCode::LEADER_NOT_AVAILABLE),
             Err(error) => return Err(Refusal::from(error).code),
         }

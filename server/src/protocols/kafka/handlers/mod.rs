@@ -120,6 +120,7 @@ pub(super) async fn handle(
         ApiKey::AlterShareGroupOffsets => by!(shares::offsets::alter),
         ApiKey::DeleteShareGroupOffsets => by!(shares::offsets::delete),
         ApiKey::AdministerHeld => by!(administer_held::handle),
+        ApiKey::AdministerKeys => by!(access::keys::handle),
         ApiKey::Heartbeat => by!(groups::membership::heartbeat),
         ApiKey::LeaveGroup => by!(groups::membership::leave),
         ApiKey::OffsetCommit => by!(groups::offsets::commit),

@@ -173,7 +173,7 @@ fn prepare(
     let mut append = broker
         .partitions
         .prepare(hosted, target, records, zstd_allowed, now)?;
-    broker.held.sift(hosted, &mut append, intake, now)?;
+    broker.held.sift(hosted, &mut append, None, intake, now)?;
     Ok(append)
 }
 

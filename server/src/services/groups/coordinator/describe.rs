@@ -98,8 +98,9 @@ impl Coordinator {
         group.map(|group| group.describe())
     }
 
-    pub(crate) fn list(&self) -> Vec<ListedGroup> {
-        self.groups.values().map(|group| group.listed()).collect()
+    /// Without their offsets.
+    pub(crate) fn list(&self) -> Vec<Summary> {
+        self.groups.values().map(|group| group.summary(Vec::new())).collect()
     }
 
     pub(crate) fn summaries(&self, World { topics, .. }: World<'_>) -> Vec<Summary> {
@@ -108,30 +109,18 @@ impl Coordinator {
                 .offsets
                 .iter()
                 .filter(|(topic, partition, it)| it.applies(topic, *partition, topics));
-            Summary {
-                listed: group.listed(),
-                members: group
-                    .team
-                    .as_ref()
-                    .map_or(group.members.len(), |it| it.len()),
-                offsets: offsets
-                    .map(|(_, partition, it)| {
-                        (
-                            LogId {
-                                topic: it.topic_id,
-                                partition,
-                            },
-                            it.offset,
-                        )
-                    })
-                    .collect(),
-            }
+            group.summary(offsets.map(|(_, partition, it)| (LogId { topic: it.topic_id, partition }, it.offset)).collect())
         };
         self.groups.values().map(|group| summary(group)).collect()
     }
 }
 
 impl Group {
+    fn summary(&self, offsets: Vec<(LogId, Offset)>) -> Summary {
+        let members = self.team.as_ref().map_or(self.members.len(), |it| it.len());
+        Summary { listed: self.listed(), members, offsets }
+    }
+
     fn listed(&self) -> ListedGroup {
         ListedGroup {
             group_id: self.id.clone(),

@@ -1,6 +1,7 @@
 //! The requests about users, ACLs and quotas. Any node can serve them.
 
 pub(super) mod acls;
+pub(super) mod keys;
 pub(super) mod quotas;
 pub(super) mod users;
 

@@ -29,7 +29,9 @@ pub(crate) async fn list(
     call @ Call { broker, .. }: Call<'_>,
     request: ListGroupsRequest,
 ) -> ListGroupsResponse {
-    let (mut groups, is_whole) = broker.groups.gather(|it, _| it.list()).await;
+    let (mut summaries, is_whole) = broker.groups.gather(|it, _| it.list()).await;
+    broker.presence.complete(&mut summaries).await;
+    let mut groups = Vec::from_iter(summaries.into_iter().map(|it| it.listed));
     let (has_state, has_type) = (
         filter(&request.states_filter),
         filter(&request.types_filter),
@@ -60,8 +62,11 @@ pub(crate) async fn describe(
             it.describe(&id)
         });
         let mut group = match found.await {
-            Ok(Some(group)) => group,
-            Ok(None) => missing(group_id, call.version),
+            Ok(Some(group)) if !group.members.is_empty() => group,
+            Ok(found) => {
+                let found = call.broker.presence.describe(&group_id).await.or(found);
+                found.unwrap_or_else(|| missing(group_id, call.version))
+            }
             Err(error_code) => DescribedGroup {
                 error_code,
                 group_id,
@@ -96,6 +101,9 @@ pub(crate) async fn delete(call: Call<'_>, request: DeleteGroupsRequest) -> Dele
         let id = group_id.clone();
         let taken = async {
             shares::offsets::forget_all(call, &group_id).await?;
+            if call.may(Operation::Delete, On::Group(&id)) && call.broker.presence.describe(&id).await.is_some() {
+                return Err(ErrorCode::NON_EMPTY_GROUP);
+            }
             ask(call, Operation::Delete, &group_id, move |it, world| {
                 it.delete(&id, world)
             })
