@@ -4,12 +4,17 @@ use std::cell::{RefCell, RefMut};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::ration::Ration;
+
 #[derive(Debug, Default)]
-pub(crate) struct Meters(RefCell<Counts>);
+pub(crate) struct Meters {
+    counts: RefCell<Counts>,
+    pub warnings: Ration,
+}
 
 impl Meters {
     pub(crate) fn counts(&self) -> RefMut<'_, Counts> {
-        self.0.borrow_mut()
+        self.counts.borrow_mut()
     }
 }
 

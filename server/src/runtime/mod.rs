@@ -9,6 +9,7 @@ mod meters;
 mod outbound;
 mod pace;
 mod pieces;
+mod ration;
 mod socket;
 mod time;
 mod tls;

@@ -91,7 +91,7 @@ impl Login {
         let auth_bytes = message.into();
         let request = SaslAuthenticateRequest { auth_bytes };
         let response = connection.call(&request).await?;
-        let action = format_args!("log in to {} as {}", connection.address(), self.user);
+        let action = format_args!("log in to {}", connection.address());
         let message = response.error_message.as_deref();
         check(response.error_code, message, action)?;
         Ok(response.auth_bytes)

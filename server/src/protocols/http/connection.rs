@@ -12,7 +12,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 use tokio::task::{spawn_local, yield_now};
 use tokio::time::{sleep, timeout};
 
@@ -27,12 +27,20 @@ const HEAD_BYTES_MAX: usize = 16 << 10;
 const TURNS: usize = 2;
 const ANSWER_TIME_MAX: Duration = Duration::from_secs(15);
 const CONNECTION_TIME_MAX: Duration = Duration::from_secs(30);
+/// What a client is given to read its answer while others wait.
+const READING_TIME: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 
 struct Shared {
     site: Site,
     doorman: Doorman,
-    lines: [Semaphore; 2],
+    lines: [Queue; 2],
+}
+
+struct Queue {
+    turns: Semaphore,
+    /// Each who waits for a turn holds a clone.
+    waiters: Rc<()>,
 }
 
 /// They are apart, so that no user of the page can hold up the metrics.
@@ -47,17 +55,35 @@ pub(super) struct Caller<'a> {
     /// The name in its certificate.
     pub certified: Option<String>,
     seat: &'a Seat,
-    lines: &'a [Semaphore; 2],
-    turn: OnceCell<SemaphorePermit<'a>>,
+    lines: &'a [Queue; 2],
+    turn: OnceCell<(SemaphorePermit<'a>, &'a Queue)>,
+    answered: Notify,
 }
 
 impl Caller<'_> {
     /// The turn lasts until the answer has been sent. One that waits for it can be pushed out, so that
     /// there is always room for a health check.
     pub(super) async fn take_turn(&self, line: Line) {
-        let turn = self.lines[line as usize].acquire().await;
+        let queue = &self.lines[line as usize];
+        let _waiting = queue.waiters.clone();
+        let turn = queue.turns.acquire().await.expect("it is never closed");
         self.seat.admit();
-        drop(self.turn.set(turn.expect("it is never closed")));
+        drop(self.turn.set((turn, queue)));
+    }
+
+    /// Ends once it has been slow to read its answer, and somebody waits for its turn.
+    async fn is_in_the_way(&self) {
+        self.answered.notified().await;
+        loop {
+            sleep(READING_TIME).await;
+            if self
+                .turn
+                .get()
+                .is_some_and(|(_, queue)| Rc::strong_count(&queue.waiters) > 1)
+            {
+                return;
+            }
+        }
     }
 }
 
@@ -70,7 +96,10 @@ pub(crate) async fn accept(listener: TcpListener, site: Site, doorman: Doorman) 
     let shared = Rc::new(Shared {
         site,
         doorman,
-        lines: [TURNS; 2].map(Semaphore::new),
+        lines: [TURNS; 2].map(|turns| Queue {
+            turns: Semaphore::new(turns),
+            waiters: Rc::default(),
+        }),
     });
     loop {
         let place = places.clone().acquire_owned().await;
@@ -105,6 +134,7 @@ async fn serve(shared: &Shared, tcp: TcpStream, address: IpAddr, seat: &Seat) ->
     let caller = &Caller {
         lines: &shared.lines,
         turn: OnceCell::new(),
+        answered: Notify::new(),
         address,
         certified,
         seat,
@@ -118,13 +148,15 @@ async fn serve(shared: &Shared, tcp: TcpStream, address: IpAddr, seat: &Seat) ->
         .await;
         let outcome = outcome
             .unwrap_or_else(|_| Err(Failure::unavailable("the server is too busy; try again")));
+        caller.answered.notify_one();
         Ok::<_, Infallible>(outcome.unwrap_or_else(Into::into).0)
     });
     let mut http = http1::Builder::new();
     http.keep_alive(false)
         .half_close(true)
         .max_buf_size(HEAD_BYTES_MAX);
-    http.serve_connection(TokioIo::new(socket), answer)
-        .await
-        .map_err(io::Error::other)
+    tokio::select! {
+        outcome = http.serve_connection(TokioIo::new(socket), answer) => outcome.map_err(io::Error::other),
+        () = caller.is_in_the_way() => Err(io::Error::other("it was slow to read while others waited")),
+    }
 }

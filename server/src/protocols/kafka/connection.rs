@@ -141,6 +141,15 @@ pub(crate) async fn serve(
         Ending::Hangup(Hangup::Closed | Hangup::Idle | Hangup::Socket(_)) | Ending::Draining => {
             tracing::debug!(%client, "closing the connection: {ending}");
         }
+        _ if !connection
+            .broker
+            .partitions
+            .meters
+            .warnings
+            .take(Instant::now()) =>
+        {
+            tracing::debug!(%client, "closing the connection: {ending}");
+        }
         _ => tracing::warn!(%client, "closing the connection: {ending}"),
     }
     connection.close(&ending).await;

@@ -91,9 +91,13 @@ impl Login {
         let (frame, outcome) = if header.api_key == ApiKey::SaslHandshake {
             let request: SaslHandshakeRequest = header.decode_body(body)?;
             let outcome = self.choose(broker, &request.mechanism, header.version);
+            let offered = broker
+                .access
+                .mechanisms()
+                .filter(|_| !matches!(outcome, Err(Failure::OutOfTurn)));
             let response = SaslHandshakeResponse {
                 error_code: outcome.err().map_or(ErrorCode::NONE, Failure::code),
-                mechanisms: broker.access.mechanisms().map(|it| it.0.into()).collect(),
+                mechanisms: offered.map(|it| it.0.into()).collect(),
             };
             (
                 header.encode_response::<SaslHandshakeRequest>(&response),

@@ -61,6 +61,15 @@ macro_rules! with_request {
             AlterShareGroupOffsets => alter_share_group_offsets::AlterShareGroupOffsetsRequest,
             DeleteShareGroupOffsets => delete_share_group_offsets::DeleteShareGroupOffsetsRequest,
             AdministerHeld => administer_held::AdministerHeldRequest,
+            SaslHandshake => sasl::SaslHandshakeRequest,
+            SaslAuthenticate => sasl::SaslAuthenticateRequest,
+            DescribeAcls => acls::DescribeAclsRequest,
+            CreateAcls => acls::CreateAclsRequest,
+            DeleteAcls => acls::DeleteAclsRequest,
+            DescribeClientQuotas => client_quotas::DescribeClientQuotasRequest,
+            AlterClientQuotas => client_quotas::AlterClientQuotasRequest,
+            DescribeUserScramCredentials => scram_credentials::DescribeUserScramCredentialsRequest,
+            AlterUserScramCredentials => scram_credentials::AlterUserScramCredentialsRequest,
         )
     };
     ($key:expr, $function:ident $arguments:tt, $($api:ident => $module:ident::$request:ident,)*) => {

@@ -18,7 +18,7 @@ fn find(call: Call<'_>, name: Option<&str>, id: TopicId) -> Named {
         true => Named::by_cluster_right(call, name, id),
         false => Named::by_either(
             call,
-            Operation::Delete,
+            Operation::Describe,
             name.is_none(),
             id,
             name.unwrap_or_default(),
@@ -79,6 +79,10 @@ async fn delete(call: Call<'_>, answer: &mut DeletableTopicResult) -> Result<(),
         _ => return Err(Refusal::invalid("give either the topic's name or its id")),
     };
     let topic = &hosted?.topic;
-    (answer.name, answer.topic_id) = (Some(topic.name.to_string().into()), topic.id);
+    answer.name = Some(topic.name.to_string().into());
+    if !call.may(Operation::Delete, On::Cluster) {
+        Named::by_id(call, Operation::Delete, topic.id).0?;
+    }
+    answer.topic_id = topic.id;
     Ok(call.broker.controller.delete_topic(topic.id).await?)
 }

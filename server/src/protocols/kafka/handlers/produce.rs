@@ -18,6 +18,7 @@ use crate::partitions::{Acks, Append, Stored};
 use crate::protocols::kafka::errors::Refusal;
 use crate::protocols::kafka::sequences::Sequences;
 use crate::runtime::{self, Turn};
+use crate::services::access::On;
 use crate::services::held::Intake;
 
 /// The first version whose clients know KAFKA_STORAGE_ERROR.
@@ -61,9 +62,14 @@ pub(in super::super) async fn begin(
     };
     let (mut appends, mut sent) = (Vec::new(), Vec::with_capacity(entries));
     let (mut turn, mut intake, mut may_hold) = (Turn::begin(), Intake::default(), false);
+    let id = request.transactional_id;
+    let may_transact = id.as_ref().map_or(Ok(()), |id| {
+        call.require(Operation::Write, On::TransactionalId(id))
+    });
     for data in request.topic_data {
         let has_id = version >= TOPIC_ID_VERSION_MIN;
         let topic = Named::by_either(call, Operation::Write, has_id, data.topic_id, &data.name);
+        let topic = Named(may_transact.and(topic.0));
         let stamps_time = topic.hosted().is_ok_and(|it| it.settings.log_append_time);
         may_hold |= topic.hosted().is_ok_and(|it| it.settings.delays);
         let mut partition_responses = Vec::with_capacity(data.partition_data.len());
@@ -99,7 +105,6 @@ pub(in super::super) async fn begin(
         .iter()
         .any(|it| it.batch().header().is_transactional())
     {
-        let id = request.transactional_id;
         let verdicts = Box::pin(transactions::writes::vouch(call, id, take(&mut appends))).await;
         for (answer, verdict) in open_answers(&mut response).zip(verdicts) {
             match verdict {

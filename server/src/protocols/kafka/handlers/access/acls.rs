@@ -19,6 +19,9 @@ use crate::protocols::kafka::errors::Refusal;
 
 /// Each is held against every ACL.
 const FILTERS_MAX: usize = 1000;
+/// The last codes that Kafka has. Its tools may ask about kinds of ACL that cannot be made here.
+const RESOURCE_TYPE_MAX: i8 = 7;
+const OPERATION_MAX: i8 = 15;
 
 /// `None` is any host.
 fn parse_host(text: &str) -> Result<Option<IpAddr>, Refusal> {
@@ -75,6 +78,22 @@ fn show(Acl { user, rule, .. }: &Acl) -> AclDescription {
         operation: rule.operation.code(),
         permission_type: rule.permission.code(),
     }
+}
+
+/// One with a code that means nothing would match nothing, and a removal would seem to have worked.
+fn check(filter: &DeleteAclsFilter) -> Result<(), Refusal> {
+    let codes = [
+        (filter.resource_type_filter, RESOURCE_TYPE_MAX),
+        (filter.pattern_type_filter, PatternKind::Prefixed.code()),
+        (filter.operation, OPERATION_MAX),
+        (filter.permission_type, Permission::Allow.code()),
+    ];
+    let is_sound = codes
+        .iter()
+        .all(|&(code, last)| (ANY..=last).contains(&code));
+    is_sound
+        .then_some(())
+        .ok_or(Refusal::invalid("the filter has an unknown code"))
 }
 
 fn matches(filter: &DeleteAclsFilter, acl: &Acl) -> bool {
@@ -183,7 +202,8 @@ pub(in super::super) async fn create(
     }
 }
 
-/// Gives each ACL that is gone, under the first of `filters` that it matches.
+/// Gives each ACL that is gone, under the first of `filters` that it matches. Under all of them, as
+/// Kafka has it, the answer could be a thousand times the size of the policy.
 async fn revoke(call: Call<'_>, filters: Vec<DeleteAclsFilter>) -> Result<Vec<Vec<Acl>>, Refusal> {
     require_security(call, Operation::Alter)?;
     if filters.len() > FILTERS_MAX {
@@ -215,9 +235,9 @@ pub(in super::super) async fn delete(
     call: Call<'_>,
     request: DeleteAclsRequest,
 ) -> DeleteAclsResponse {
-    let count = request.filters.len();
+    let checks = Vec::from_iter(request.filters.iter().map(check));
     let outcome = revoke(call, request.filters).await;
-    let (error_code, error_message) = Refusal::fields(&outcome);
+    let made = outcome.as_ref().map(drop).map_err(Refusal::clone);
     let describe = |acl: Acl| {
         let AclDescription {
             principal,
@@ -237,14 +257,15 @@ pub(in super::super) async fn delete(
             ..Default::default()
         }
     };
-    let results = outcome
-        .unwrap_or_else(|_| vec![Vec::new(); count])
-        .into_iter()
-        .map(|acls| DeleteAclsFilterResult {
-            matching_acls: acls.into_iter().map(describe).collect(),
-            error_message: error_message.clone(),
+    let mut found = outcome.unwrap_or_default().into_iter();
+    let results = checks.into_iter().map(|checked| {
+        let (error_code, error_message) = Refusal::fields(&made.clone().and(checked));
+        DeleteAclsFilterResult {
+            matching_acls: found.next().into_iter().flatten().map(describe).collect(),
+            error_message,
             error_code,
-        });
+        }
+    });
     DeleteAclsResponse {
         filter_results: results.collect(),
         ..Default::default()

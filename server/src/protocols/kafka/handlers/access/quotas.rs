@@ -1,6 +1,6 @@
 //! DescribeClientQuotas and AlterClientQuotas.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use corewood_wire::access::Operation;
 use corewood_wire::kafka::client_quotas::{
@@ -165,17 +165,28 @@ fn translate(entry: &EntryData) -> Result<Vec<PolicyEdit>, Refusal> {
 
 pub(in super::super) async fn alter(
     call: Call<'_>,
-    request: AlterClientQuotasRequest,
+    mut request: AlterClientQuotasRequest,
 ) -> AlterClientQuotasResponse {
     let allowed = call
         .require(Operation::AlterConfigs, On::Cluster)
         .map_err(Refusal::from);
-    let plans = Vec::from_iter(
-        request
-            .entries
-            .iter()
-            .map(|it| allowed.clone().and_then(|()| translate(it))),
-    );
+    let payers = request
+        .entries
+        .iter()
+        .filter_map(|it| payer(&it.entity).ok());
+    let (twice, mut seen) = (repeated(payers), BTreeSet::new());
+    request
+        .entries
+        .retain(|it| payer(&it.entity).ok().is_none_or(|it| seen.insert(it)));
+    let plans = Vec::from_iter(request.entries.iter().map(|entry| {
+        allowed.clone()?;
+        match twice.contains(&payer(&entry.entity)?) {
+            true => Err(Refusal::invalid(
+                "the request names an entity more than once",
+            )),
+            false => translate(entry),
+        }
+    }));
     let edits = Vec::from_iter(plans.iter().flatten().flatten().cloned());
     let made = match edits.is_empty() || request.validate_only {
         true => Ok(()),

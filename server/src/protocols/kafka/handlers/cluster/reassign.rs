@@ -36,14 +36,20 @@ pub(in super::super) async fn alter(
     };
     let outcomes = outcomes.await;
     let (error_code, error_message) = Refusal::fields(&outcomes);
-    let mut outcomes = outcomes.unwrap_or_default().into_iter();
+    let mut outcomes = match outcomes {
+        Ok(each) => Vec::from_iter(each.into_iter().map(|it| it.map_err(Refusal::from))),
+        Err(refusal) => {
+            vec![Err(refusal); request.topics.iter().map(|it| it.partitions.len()).sum()]
+        }
+    }
+    .into_iter();
     let responses = request.topics.into_iter().map(|topic| {
         let answers = topic
             .partitions
             .iter()
             .zip(&mut outcomes)
             .map(|(wanted, outcome)| {
-                let (error_code, error_message) = Refusal::fields(&outcome.map_err(Refusal::from));
+                let (error_code, error_message) = Refusal::fields(&outcome);
                 ReassignablePartitionResponse {
                     partition_index: wanted.partition_index,
                     error_code,

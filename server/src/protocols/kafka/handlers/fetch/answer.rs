@@ -49,7 +49,11 @@ impl Answer {
             Err(ErrorCode::KAFKA_STORAGE_ERROR) if self.version < STORAGE_ERROR_VERSION_MIN => {
                 entry.error_code = ErrorCode::NOT_LEADER_OR_FOLLOWER;
             }
-            Err(code @ (ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID)) => {
+            Err(
+                code @ (ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+                | ErrorCode::UNKNOWN_TOPIC_ID
+                | ErrorCode::TOPIC_AUTHORIZATION_FAILED),
+            ) => {
                 // Kafka's list is empty with these errors, and null with the others.
                 (entry.error_code, entry.aborted_transactions) = (code, Some(Vec::new()));
             }

@@ -54,10 +54,15 @@ pub(crate) async fn store(
         call.require(Operation::Read, On::Group(&request.group_id))
             .map(|()| it)
     });
+    let is_barred = matches!(
+        stake,
+        Err(ErrorCode::GROUP_AUTHORIZATION_FAILED
+            | ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
+    );
     let denied = Vec::from_iter(
         request
             .topics
-            .extract_if(.., |it| stake.is_ok() && is_denied(call, &it.name)),
+            .extract_if(.., |it| !is_barred && is_denied(call, &it.name)),
     );
     let request = std::sync::Arc::new(request);
     let outcome = async {

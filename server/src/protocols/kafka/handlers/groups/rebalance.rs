@@ -40,8 +40,11 @@ pub(crate) async fn respond(
         });
         let outcome = wait(taken.await, lease, hurry).await;
         let response = outcome.unwrap_or_else(|error_code| JoinGroupResponse {
+            member_id: match error_code {
+                ErrorCode::GROUP_AUTHORIZATION_FAILED => Str::default(),
+                _ => member_id,
+            },
             error_code,
-            member_id,
             protocol_name: None,
             ..Default::default()
         });

@@ -1,6 +1,5 @@
 //! The batches of a Produce request that are part of a transaction.
 
-use corewood_wire::access::Operation;
 use corewood_wire::kafka::produce::ENROLMENT_VERSION_MIN;
 use corewood_wire::kafka::{ErrorCode, Str};
 
@@ -8,13 +7,12 @@ use super::{dated, is_passing};
 use crate::partitions::Append;
 use crate::protocols::kafka::errors::Refusal;
 use crate::protocols::kafka::handlers::Call;
-use crate::services::access::On;
 
 const ABORTABLE_VERSION_MIN: i16 = 11;
 
 /// Gives each transactional batch among `appends` its pass, or refuses it.
 pub(in super::super) async fn vouch(
-    call @ Call {
+    Call {
         broker, version, ..
     }: Call<'_>,
     id: Option<Str>,
@@ -27,10 +25,7 @@ pub(in super::super) async fn vouch(
     let producer = appends.iter().find_map(writer);
     let own = appends.iter().filter(|it| writer(it) == producer);
     let targets = Vec::from_iter(own.map(Append::target));
-    let id = id.filter(|id| {
-        call.require(Operation::Write, On::TransactionalId(id))
-            .is_ok()
-    });
+
     let passes = match (&id, producer) {
         (Some(id), Some(producer)) => {
             let may_add = version >= ENROLMENT_VERSION_MIN;
@@ -53,7 +48,7 @@ pub(in super::super) async fn vouch(
             ));
         }
         let pass = passes.next().ok_or_else(|| {
-            let message = "a transactional batch needs a transactional id that its user may write";
+            let message = "a transactional batch needs a transactional id";
             Refusal::new(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED, message)
         })?;
         append.present(pass.map_err(|code| refusal(code, version))?);
