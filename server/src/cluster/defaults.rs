@@ -48,7 +48,9 @@ pub(crate) enum Edit {
 impl Defaults {
     /// Whether nobody has chosen a default for `max.message.bytes`.
     pub(crate) fn has_built_in_batch_limit(&self) -> bool {
-        let is_set = [&self.node, &self.cluster].iter().any(|it| it.contains_key("max.message.bytes"));
+        let is_set = [&self.node, &self.cluster]
+            .iter()
+            .any(|it| it.contains_key("max.message.bytes"));
         !is_set && self.start_up.max_message_bytes == self.built_in.max_message_bytes
     }
     pub(super) fn new(settings: &Settings) -> Self {

@@ -55,7 +55,8 @@ pub(super) enum Protocol {
 }
 
 /// A new connection.
-pub(super) struct Arrival { pub protocol: Protocol,
+pub(super) struct Arrival {
+    pub protocol: Protocol,
     pub socket: TcpStream,
     pub client: SocketAddr,
     pub place: Place,
@@ -148,7 +149,8 @@ async fn assemble(
     let rules = services::Rules {
         groups: group_rules(settings, limits.memory),
         transactions: transaction_rules(settings, limits.memory),
-        held_bytes: limits.memory.held_bytes(), lock_time: settings.rocketmq_lock_time,
+        held_bytes: limits.memory.held_bytes(),
+        lock_time: settings.rocketmq_lock_time,
         queues: queues::Rules {
             memory_bytes: limits.memory.queues_bytes(),
             creates_topics: settings.auto_create_topics,
@@ -169,7 +171,9 @@ async fn assemble(
         groups: services.groups.clone(),
         transactions: services.transactions.clone(),
         held: services.held.clone(),
-        queues: services.queues.clone(), relay: services.relay.clone(), presence: services.presence.clone(),
+        queues: services.queues.clone(),
+        relay: services.relay.clone(),
+        presence: services.presence.clone(),
         budget,
         access: common.access,
         file_senders: Rc::new(FileSenders::giving_way(move || writer.is_committing())),
@@ -214,7 +218,10 @@ async fn serve(broker: Rc<Broker>, doorman: Rc<Doorman>, mut arriving: mpsc::Rec
     while let Some(Arrival {
         socket,
         client,
-        place, is_crowded, protocol }) = arriving.recv().await
+        place,
+        is_crowded,
+        protocol,
+    }) = arriving.recv().await
     {
         let (broker, doorman, seat) = (broker.clone(), doorman.clone(), lobby.enter(is_crowded));
         spawn_local(async move {
@@ -232,7 +239,8 @@ async fn serve(broker: Rc<Broker>, doorman: Rc<Doorman>, mut arriving: mpsc::Rec
 
 async fn attend(
     broker: &Rc<Broker>,
-    doorman: &Doorman, protocol: Protocol,
+    doorman: &Doorman,
+    protocol: Protocol,
     socket: TcpStream,
     client: SocketAddr,
     seat: &Seat,
@@ -248,8 +256,19 @@ async fn attend(
             let user = certified.map(|name| User::ByCertificate(name.into()));
             let visitor = Visitor::new(broker.access.clone(), client.ip(), user);
             match protocol {
-                Protocol::Kafka => kafka::serve(broker.clone(), socket, client, visitor, seat).await,
-                Protocol::RocketMq => Box::pin(rocketmq::serve(broker.clone(), socket, client, visitor, seat)).await,
+                Protocol::Kafka => {
+                    kafka::serve(broker.clone(), socket, client, visitor, seat).await
+                }
+                Protocol::RocketMq => {
+                    Box::pin(rocketmq::serve(
+                        broker.clone(),
+                        socket,
+                        client,
+                        visitor,
+                        seat,
+                    ))
+                    .await
+                }
             }
         }
         // As a load balancer's check does.

@@ -36,7 +36,8 @@ pub(super) struct Bound {
 /// One for each listener that the node has.
 pub(super) struct Listeners<T> {
     pub kafka: Option<T>,
-    pub rocketmq: Option<T>, pub peers: Option<T>,
+    pub rocketmq: Option<T>,
+    pub peers: Option<T>,
     pub http: Option<T>,
 }
 
@@ -61,7 +62,12 @@ impl Listeners<Wanted> {
                 "listen",
                 for_clients,
             )?,
-            rocketmq: resolve(settings.rocketmq_listen.as_ref(), "rocketmq-listen", for_clients)?, peers: resolve(
+            rocketmq: resolve(
+                settings.rocketmq_listen.as_ref(),
+                "rocketmq-listen",
+                for_clients,
+            )?,
+            peers: resolve(
                 settings.cluster_listen.as_ref(),
                 "cluster-listen",
                 for_peers,
@@ -74,7 +80,8 @@ impl Listeners<Wanted> {
         let bind = |wanted: Option<Wanted>| wanted.map(Wanted::bind).transpose();
         Ok(Listeners {
             kafka: bind(self.kafka)?,
-            rocketmq: bind(self.rocketmq)?, peers: bind(self.peers)?,
+            rocketmq: bind(self.rocketmq)?,
+            peers: bind(self.peers)?,
             http: bind(self.http)?,
         })
     }
@@ -220,7 +227,12 @@ impl Drop for Place {
 }
 
 /// Accepts for as long as it is polled.
-pub(super) async fn accept(listener: TcpListener, protocol: Protocol, cores: &[Core], places: &Places) {
+pub(super) async fn accept(
+    listener: TcpListener,
+    protocol: Protocol,
+    cores: &[Core],
+    places: &Places,
+) {
     let (mut refusing, mut cores) = (false, cores.iter().cycle());
     loop {
         let accepted = listener.accept().await;
@@ -243,7 +255,10 @@ pub(super) async fn accept(listener: TcpListener, protocol: Protocol, cores: &[C
                         .send(Arrival {
                             socket,
                             client,
-                            place, is_crowded, protocol })
+                            place,
+                            is_crowded,
+                            protocol,
+                        })
                         .await,
                 );
             }

@@ -36,8 +36,8 @@ use tokio::time::timeout;
 use self::core::{Common, Core, Inboxes, Protocol};
 use crate::cluster::{Archive, Cluster, NodeId};
 use crate::partitions::{Partitions, Placement};
-use crate::protocols::http::{self, Stage};
 use crate::protocols::Profile;
+use crate::protocols::http::{self, Stage};
 use crate::runtime::{Addresses, ClientCertificate, CoreId, Doorman, Timeouts};
 use crate::services::Directory;
 use crate::settings::{HostPort, Settings};
@@ -112,7 +112,8 @@ impl Daemon {
         let cluster_id = base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(cluster.id());
         Profile {
             node: NodeId(settings.node_id),
-            cluster_id: cluster_id.into(), rocketmq,
+            cluster_id: cluster_id.into(),
+            rocketmq,
             settings: settings.clone(),
             request_bytes_max: self.limits.request_bytes,
             timeouts: Timeouts {
@@ -171,7 +172,10 @@ impl Daemon {
         };
         let listening = bound.as_ref().map_or(unbound, Bound::address);
         let advertised = settings.advertise.as_ref().unwrap_or(&listening);
-        let rocketmq = listeners.rocketmq.as_ref().map(|it| settings.rocketmq_address(it.address()));
+        let rocketmq = listeners
+            .rocketmq
+            .as_ref()
+            .map(|it| settings.rocketmq_address(it.address()));
         let logs = shards.iter().flat_map(Shard::logs);
         let logs = Vec::from_iter(logs.map(|(log, topic)| (log, topic.into())));
         let cluster = Cluster::open(
@@ -179,7 +183,8 @@ impl Daemon {
             root,
             archive,
             &logs,
-            settings.clone(), (advertised, rocketmq.as_ref()),
+            settings.clone(),
+            (advertised, rocketmq.as_ref()),
             guard.trust,
         )
         .await?;
@@ -244,10 +249,20 @@ impl Daemon {
                 tracing::info!("this node only votes, and takes no clients");
                 return std::future::pending().await;
             };
-            let mut accepting = vec![listener::accept(bound.listen()?, Protocol::Kafka, &cores, &places)];
+            let mut accepting = vec![listener::accept(
+                bound.listen()?,
+                Protocol::Kafka,
+                &cores,
+                &places,
+            )];
             if let Some(bound) = listeners.rocketmq {
                 let address = bound.address();
-                accepting.push(listener::accept(bound.listen()?, Protocol::RocketMq, &cores, &places));
+                accepting.push(listener::accept(
+                    bound.listen()?,
+                    Protocol::RocketMq,
+                    &cores,
+                    &places,
+                ));
                 tracing::info!("serving RocketMQ on {address}");
             }
             self.herald.enter(Stage::Serving);

@@ -97,13 +97,22 @@ impl Partitions {
         Ok(Loaded {
             runs: self.store.load(read.batches).await?,
 
-            aborted: read.aborted.unwrap_or_default(), next_offset: read.next_offset, bounds: read.bounds }) }
+            aborted: read.aborted.unwrap_or_default(),
+            next_offset: read.next_offset,
+            bounds: read.bounds,
+        })
+    }
 
     /// As [`Self::load`], on whichever core leads the log.
-    pub(crate) async fn load_from_afar(self: &Rc<Self>, fetch: Fetch) -> Result<Loaded, PartitionError> {
+    pub(crate) async fn load_from_afar(
+        self: &Rc<Self>,
+        fetch: Fetch,
+    ) -> Result<Loaded, PartitionError> {
         let load = move |owner: &Rc<Self>, reply| {
             let owner = owner.clone();
-            tokio::task::spawn_local(async move { owner.post.answer(reply, owner.load(fetch).await) });
+            tokio::task::spawn_local(
+                async move { owner.post.answer(reply, owner.load(fetch).await) },
+            );
         };
         self.post.ask(self, fetch.target.core, load).await
     }

@@ -182,7 +182,10 @@ impl Budget {
 
     /// For a response that takes a while to make, so that not too many are begun at once.
     pub(crate) async fn reserve_response(&self, bytes: usize) -> Lease {
-        match self.responses.acquire(bytes.min(self.responses.capacity / 4)) {
+        match self
+            .responses
+            .acquire(bytes.min(self.responses.capacity / 4))
+        {
             Ok(lease) => lease,
             Err(place) => place.await.expect("the pool outlives us"),
         }

@@ -200,7 +200,8 @@ impl Inbound {
     }
 
     /// Throws away all that the client sends, until it closes its side.
-    pub(crate) async fn discard(mut self) { self.abandon_frame();
+    pub(crate) async fn discard(mut self) {
+        self.abandon_frame();
         drop(tokio::io::copy(&mut self.socket, &mut tokio::io::sink()).await);
     }
 }

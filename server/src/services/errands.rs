@@ -30,7 +30,17 @@ pub(crate) enum Kind {
     Cursors,
     Extents,
     Backlogs,
-    Browse, Write, Read, Seek, Decide, Lock, Commit, Committed, Roll, Tidings, }
+    Browse,
+    Write,
+    Read,
+    Seek,
+    Decide,
+    Lock,
+    Commit,
+    Committed,
+    Roll,
+    Tidings,
+}
 
 /// One core's way to the other nodes.
 pub(super) struct Couriers {

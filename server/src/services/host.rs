@@ -98,7 +98,9 @@ impl<M: Machine> Host<M> {
         if self.partitions.catalog().by_name(M::LOG).is_some() {
             return Ok(());
         }
-        self.controller.ensure_topic(NewTopic::internal_log(M::LOG)).await
+        self.controller
+            .ensure_topic(NewTopic::internal_log(M::LOG))
+            .await
     }
 
     /// The partition that holds `key`.

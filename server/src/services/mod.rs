@@ -29,9 +29,9 @@ use futures_util::FutureExt;
 use groups::Groups;
 use held::Held;
 use host::Host;
+use locks::Locks;
 pub(crate) use machine::{Pending, World};
 pub(crate) use pattern::Pattern;
-use locks::Locks;
 use presence::Presence;
 use queues::Queues;
 use relay::Relay;
@@ -49,7 +49,9 @@ pub(crate) struct Services {
     pub transactions: Rc<Transactions>,
     pub held: Held,
     pub queues: Queues,
-    pub relay: Rc<Relay>, pub presence: Rc<Presence>, survey: Rc<Survey>,
+    pub relay: Rc<Relay>,
+    pub presence: Rc<Presence>,
+    survey: Rc<Survey>,
 }
 
 /// Where the services of all cores are.
@@ -59,7 +61,9 @@ pub(crate) struct Directory {
     transactions: Addresses<Host<transactions::Coordinator>>,
     held: Addresses<held::Mailbox>,
     queues: Addresses<queues::Mailbox>,
-    locks: Addresses<Locks>, presence: Addresses<Presence>, errands: Addresses<Services>,
+    locks: Addresses<Locks>,
+    presence: Addresses<Presence>,
+    errands: Addresses<Services>,
     pub surveys: Addresses<Survey>,
 }
 
@@ -69,7 +73,9 @@ pub(crate) struct Inboxes {
     transactions: Inbox<Host<transactions::Coordinator>>,
     held: Inbox<held::Mailbox>,
     queues: Inbox<queues::Mailbox>,
-    locks: Inbox<Locks>, presence: Inbox<Presence>, errands: Inbox<Services>,
+    locks: Inbox<Locks>,
+    presence: Inbox<Presence>,
+    errands: Inbox<Services>,
     surveys: Inbox<Survey>,
 }
 
@@ -88,7 +94,9 @@ impl Directory {
             transactions: for_transactions.remove(0),
             held: for_held.remove(0),
             queues: for_queues.remove(0),
-            locks: for_locks.remove(0), presence: for_presence.remove(0), errands: for_errands.remove(0),
+            locks: for_locks.remove(0),
+            presence: for_presence.remove(0),
+            errands: for_errands.remove(0),
             surveys: for_surveys.remove(0),
         });
         (
@@ -96,7 +104,12 @@ impl Directory {
                 groups,
                 transactions,
                 held,
-                queues, locks, presence, errands, surveys, },
+                queues,
+                locks,
+                presence,
+                errands,
+                surveys,
+            },
             inboxes.collect(),
         )
     }
@@ -149,7 +162,8 @@ impl Directory {
         });
         let mail = (self.presence, inboxes.presence);
         let presence = Presence::start(here, mail, &groups, couriers.clone(), budget.clone());
-        let survey = Rc::new(Survey { presence: presence.clone(),
+        let survey = Rc::new(Survey {
+            presence: presence.clone(),
             partitions: partitions.clone(),
             controller: controller.clone(),
             groups: groups.clone(),
@@ -161,7 +175,9 @@ impl Directory {
         });
         spawn_local(inboxes.surveys.serve(survey.clone()));
         let services = Rc::new(Services {
-            survey, relay, presence,
+            survey,
+            relay,
+            presence,
             groups,
             transactions,
             held,
@@ -177,6 +193,7 @@ impl Directory {
 pub(crate) struct Rules {
     pub groups: groups::Rules,
     pub transactions: transactions::Rules,
-    pub held_bytes: usize, pub lock_time: Duration,
+    pub held_bytes: usize,
+    pub lock_time: Duration,
     pub queues: queues::Rules,
 }

@@ -301,8 +301,14 @@ impl Settings {
 
     /// Where RocketMQ's clients reach this node, if it is `listening` for them there.
     pub(crate) fn rocketmq_address(&self, listening: HostPort) -> HostPort {
-        let host = self.advertise.as_ref().map_or(listening.host, |it| it.host.clone());
-        self.rocketmq_advertise.clone().unwrap_or(HostPort { host, port: listening.port })
+        let host = self
+            .advertise
+            .as_ref()
+            .map_or(listening.host, |it| it.host.clone());
+        self.rocketmq_advertise.clone().unwrap_or(HostPort {
+            host,
+            port: listening.port,
+        })
     }
 
     /// Where the other nodes reach this one.

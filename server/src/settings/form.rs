@@ -156,8 +156,7 @@ pub(super) fn switch(text: &str) -> Result<bool, &'static str> {
 }
 
 pub(super) fn ways(text: &str) -> Result<Vec<Way>, &'static str> {
-    const FORM: &str =
-        "expected none, or any of password, plain, scram-sha-256, scram-sha-512, access-key and certificate";
+    const FORM: &str = "expected none, or any of password, plain, scram-sha-256, scram-sha-512, access-key and certificate";
     let [sha_256, sha_512] = [ScramHash::Sha256, ScramHash::Sha512].map(Way::Scram);
     let mut ways = std::collections::BTreeSet::new();
     for word in text
@@ -169,7 +168,8 @@ pub(super) fn ways(text: &str) -> Result<Vec<Way>, &'static str> {
             "plain" => vec![Way::Plain],
             "scram-sha-256" => vec![sha_256],
             "scram-sha-512" => vec![sha_512],
-            "certificate" => vec![Way::Certificate], "access-key" => vec![Way::AccessKey],
+            "certificate" => vec![Way::Certificate],
+            "access-key" => vec![Way::AccessKey],
             _ => return Err(FORM),
         });
     }

@@ -78,7 +78,10 @@ fn check_agreement(settings: &Settings, chosen: &Chosen<'_>) -> Result<(), Strin
     }
     match (&settings.rocketmq_listen, &settings.rocketmq_advertise) {
         (Some(address), _) if settings.metadata_only => {
-            return Err(format!("{} is not for a node that only votes; remove it", describe("rocketmq-listen", address)));
+            return Err(format!(
+                "{} is not for a node that only votes; remove it",
+                describe("rocketmq-listen", address)
+            ));
         }
         (Some(address), None) if address.is_wildcard() && settings.advertise.is_none() => {
             return Err(format!(
@@ -88,7 +91,10 @@ fn check_agreement(settings: &Settings, chosen: &Chosen<'_>) -> Result<(), Strin
             ));
         }
         (None, Some(address)) => {
-            return Err(format!("{} has no effect without --rocketmq-listen; give that", describe("rocketmq-advertise", address)));
+            return Err(format!(
+                "{} has no effect without --rocketmq-listen; give that",
+                describe("rocketmq-advertise", address)
+            ));
         }
         _ => {}
     }

@@ -11,10 +11,19 @@ pub(super) fn check_security(settings: &Settings) -> Result<(), &'static str> {
         settings.admin_password_file.is_some(),
         settings.cluster_secret_file.is_some(),
     );
-    let (takes_keys, has_rocketmq) = (settings.auth.contains(&Way::AccessKey), settings.rocketmq_listen.is_some());
+    let (takes_keys, has_rocketmq) = (
+        settings.auth.contains(&Way::AccessKey),
+        settings.rocketmq_listen.is_some(),
+    );
     let conflicts = [
-        (takes_keys && !takes_passwords, "auth has access-key, which is for users that have passwords; add password"),
-        (has_rocketmq && has_auth && !takes_keys && !takes_certificates, "RocketMQ clients have no passwords; add access-key to auth"),
+        (
+            takes_keys && !takes_passwords,
+            "auth has access-key, which is for users that have passwords; add password",
+        ),
+        (
+            has_rocketmq && has_auth && !takes_keys && !takes_certificates,
+            "RocketMQ clients have no passwords; add access-key to auth",
+        ),
         (
             settings.tls_cert.is_some() != settings.tls_key.is_some(),
             "tls-cert and tls-key go together; give both",

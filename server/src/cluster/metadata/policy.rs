@@ -102,7 +102,8 @@ pub(crate) struct Account {
     /// The version that made it, which tells it from an earlier one of the same name.
     pub since: u64,
     /// There is at least one.
-    pub credentials: Credentials, pub secret_key: Option<SecretKey>,
+    pub credentials: Credentials,
+    pub secret_key: Option<SecretKey>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -226,7 +227,8 @@ impl Policy {
                     self.decoy_key.get_or_insert_with(|| credential.secret());
                     let new = Account {
                         since: self.version,
-                        credentials: Credentials::new(), secret_key: None,
+                        credentials: Credentials::new(),
+                        secret_key: None,
                     };
                     let account = Arc::make_mut(self.users.entry(user).or_insert(new.into()));
                     account.credentials.insert(credential.hash(), credential);

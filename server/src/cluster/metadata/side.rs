@@ -15,7 +15,8 @@ use crate::cluster::{Overrides, TopicName};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Side {
     Held = 1,
-    Cursors = 2, Locks = 3,
+    Cursors = 2,
+    Locks = 3,
 }
 
 impl Side {
@@ -25,7 +26,8 @@ impl Side {
     pub(crate) fn prefix(self) -> &'static str {
         match self {
             Self::Held => "__held-",
-            Self::Cursors => "__cursors-", Self::Locks => "__locks-",
+            Self::Cursors => "__cursors-",
+            Self::Locks => "__locks-",
         }
     }
 
@@ -41,7 +43,8 @@ impl Side {
     fn overrides(self) -> Overrides {
         let segment_bytes = match self {
             Self::Held => "16777216",
-            Self::Cursors => "2097152", Self::Locks => "1048576",
+            Self::Cursors => "2097152",
+            Self::Locks => "1048576",
         };
         let settings = [
             ("cleanup.policy", "delete"),

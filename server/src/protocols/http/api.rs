@@ -57,7 +57,11 @@ pub(super) async fn overview(call: &Call<'_>) -> Answer {
     };
     let (census, counts) = (Census::take(topics(), |_| true), &load.counts);
     let mut produce = Histogram::default();
-    counts.requests.iter().filter(|it| it.0.is_write).for_each(|it| produce.add(it.1));
+    counts
+        .requests
+        .iter()
+        .filter(|it| it.0.is_write)
+        .for_each(|it| produce.add(it.1));
     let disk = disk_space(call.site.settings.data_dir.clone()).await;
     Ok(json!({
         "version": env!("CARGO_PKG_VERSION"),

@@ -308,7 +308,8 @@ impl Connection<'_> {
     fn count(&self, api_key: ApiKey, began: Instant) {
         let kind = RequestKind {
             code: api_key.code(),
-            protocol: "kafka", is_write: api_key == ApiKey::Produce,
+            protocol: "kafka",
+            is_write: api_key == ApiKey::Produce,
             name: api_key.name(),
         };
         self.broker

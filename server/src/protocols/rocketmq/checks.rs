@@ -43,7 +43,11 @@ struct Round<'a> {
 pub(crate) async fn check_back(broker: Rc<Broker>) {
     for number in 0.. {
         sleep(broker.profile.settings.rocketmq_check_interval).await;
-        let mut round = Round { broker: &broker, producers: BTreeMap::new(), number };
+        let mut round = Round {
+            broker: &broker,
+            producers: BTreeMap::new(),
+            number,
+        };
         for log in broker.held.undecided().await {
             if let Err(refusal) = round.visit(log).await {
                 tracing::debug!(?log, "half messages cannot be checked: {refusal}");
@@ -55,13 +59,37 @@ pub(crate) async fn check_back(broker: Rc<Broker>) {
 impl Round<'_> {
     async fn visit(&mut self, log: LogId) -> Outcome<()> {
         let broker = self.broker;
-        let topic = broker.partitions.catalog().by_id(log.topic).ok_or(Fault::Unknown)?.topic.clone();
-        let view = View { topic: names::theirs(&topic.name), host: host_of(broker), is_retry: false, log };
+        let topic = broker
+            .partitions
+            .catalog()
+            .by_id(log.topic)
+            .ok_or(Fault::Unknown)?
+            .topic
+            .clone();
+        let view = View {
+            topic: names::theirs(&topic.name),
+            host: host_of(broker),
+            is_retry: false,
+            log,
+        };
         let mut after = Place::BEFORE_HALVES;
         loop {
-            let target = broker.partitions.catalog().target(log).map_err(Fault::from)?;
-            let inquiry = Inquiry { wants_halves: true, after: Some(after), limit: PAGE.0, ids: BTreeSet::new() };
-            let listing = broker.held.list(target, inquiry).await.map_err(Fault::from)?;
+            let target = broker
+                .partitions
+                .catalog()
+                .target(log)
+                .map_err(Fault::from)?;
+            let inquiry = Inquiry {
+                wants_halves: true,
+                after: Some(after),
+                limit: PAGE.0,
+                ids: BTreeSet::new(),
+            };
+            let listing = broker
+                .held
+                .list(target, inquiry)
+                .await
+                .map_err(Fault::from)?;
             for (place, bytes) in listing.messages {
                 self.check(&view, &topic.name, place.id, &bytes).await;
             }
@@ -74,53 +102,120 @@ impl Round<'_> {
     }
 
     async fn check(&mut self, view: &View, topic: &str, id: Offset, bytes: &[u8]) {
-        let ((message, half), now, mut scratch) = (Half::decode(bytes), runtime::now(), String::new());
+        let ((message, half), now, mut scratch) =
+            (Half::decode(bytes), runtime::now(), String::new());
         if now < half.quiet_until {
             return;
         }
-        let headers = message.headers.iter().map(|&(key, value)| RecordHeader { key, value });
-        let pulled = view.show(Stored { offset: id, time: half.since, key: message.key, value: message.value, headers }, &mut scratch);
+        let headers = message
+            .headers
+            .iter()
+            .map(|&(key, value)| RecordHeader { key, value });
+        let pulled = view.show(
+            Stored {
+                offset: id,
+                time: half.since,
+                key: message.key,
+                value: message.value,
+                headers,
+            },
+            &mut scratch,
+        );
         // A server that has been down has not asked, so time counts only while it runs.
         let settings = &self.broker.profile.settings;
         let asked_for = Duration::from_millis((now.0 - half.quiet_until.0) as u64);
-        if asked_for.min(settings.rocketmq_check_interval * self.number as u32) >= settings.transaction_timeout_max {
+        if asked_for.min(settings.rocketmq_check_interval * self.number as u32)
+            >= settings.transaction_timeout_max
+        {
             match self.park(view.log, pulled, half.group, now).await {
-                Ok(()) => tracing::warn!(topic, "a transactional message was not decided in time; it is in {PARKING_TOPIC}"),
+                Ok(()) => tracing::warn!(
+                    topic,
+                    "a transactional message was not decided in time; it is in {PARKING_TOPIC}"
+                ),
                 Err(refusal) => tracing::debug!(topic, "a half message cannot be moved: {refusal}"),
             }
             return;
         }
         if !self.producers.contains_key(&half.group) {
-            let roll = self.broker.presence.roll(Some((Role::Producer, half.group.as_str().into()))).await;
+            let roll = self
+                .broker
+                .presence
+                .roll(Some((Role::Producer, half.group.as_str().into())))
+                .await;
             self.producers.insert(half.group.clone(), roll);
         }
         // Another one each round, since some may not know.
         let producers = &self.producers[&half.group];
         if let Some(turn) = (self.number + id.0 as usize).checked_rem(producers.len()) {
-            let notice = Notice::Question { topic: Arc::from(topic), frame: question(view, pulled) };
+            let notice = Notice::Question {
+                topic: Arc::from(topic),
+                frame: question(view, pulled),
+            };
             self.broker.presence.tell(&producers[turn], notice).await;
         }
     }
 
     /// The copy is stored before the half is dropped.
-    async fn park(&self, log: LogId, pulled: Pulled<'_>, group: String, now: Timestamp) -> Outcome<()> {
-        let (mut properties, mut builder) = (pulled.content.properties.to_owned(), BatchBuilder::new());
+    async fn park(
+        &self,
+        log: LogId,
+        pulled: Pulled<'_>,
+        group: String,
+        now: Timestamp,
+    ) -> Outcome<()> {
+        let (mut properties, mut builder) =
+            (pulled.content.properties.to_owned(), BatchBuilder::new());
         properties::push(&mut properties, REAL_TOPIC, pulled.topic);
-        let history = History { born: pulled.born, reconsume_times: 0 };
-        records::push(&mut builder, Content { properties: &properties, ..pulled.content }, history, now);
+        let history = History {
+            born: pulled.born,
+            reconsume_times: 0,
+        };
+        records::push(
+            &mut builder,
+            Content {
+                properties: &properties,
+                ..pulled.content
+            },
+            history,
+            now,
+        );
         let topic = ensure_topic(self.broker, PARKING_TOPIC, 1).await?.topic.id;
         let relay = &self.broker.relay;
-        relay.perform(Write { log: LogId { topic, partition: 0 }, batch: builder.finish(), hold: None }).await?;
-        Ok(relay.perform(Decide(log, Verdict { id: pulled.offset, commits: false, group })).await?)
+        relay
+            .perform(Write {
+                log: LogId {
+                    topic,
+                    partition: 0,
+                },
+                batch: builder.finish(),
+                hold: None,
+            })
+            .await?;
+        Ok(relay
+            .perform(Decide(
+                log,
+                Verdict {
+                    id: pulled.offset,
+                    commits: false,
+                    group,
+                },
+            ))
+            .await?)
     }
 }
 
 fn question(view: &View, pulled: Pulled<'_>) -> Bytes {
     let (handle, mut body, mut offset_id) = (Ticket::of(view.log).0, Vec::new(), String::new());
-    let id = records::property(pulled.content.properties, properties::UNIQUE_KEY).unwrap_or_default();
+    let id =
+        records::property(pulled.content.properties, properties::UNIQUE_KEY).unwrap_or_default();
     Pulled { handle, ..pulled }.put(&mut body);
     push_id(&mut offset_id, view.host, handle);
-    let command = Command { kind: Kind::OneWay, code: request::CHECK_TRANSACTION, body: &body, ..Command::default() };
+    let command = Command {
+        kind: Kind::OneWay,
+        code: request::CHECK_TRANSACTION,
+        body: &body,
+        ..Command::default()
+    };
     let command = command
         .with("commitLogOffset", handle)
         .with("tranStateTableOffset", pulled.offset)

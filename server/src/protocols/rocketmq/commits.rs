@@ -32,12 +32,23 @@ pub(super) struct Commits {
 
 impl Commits {
     pub(super) fn new(broker: &Broker) -> Self {
-        Self { relay: broker.relay.clone(), budget: broker.budget.clone(), pending: RefCell::default(), writing: Mutex::default() }
+        Self {
+            relay: broker.relay.clone(),
+            budget: broker.budget.clone(),
+            pending: RefCell::default(),
+            writing: Mutex::default(),
+        }
     }
 
     /// Gives whether there was memory for it.
     pub(super) fn note(&self, group: &str, log: LogId, offset: Offset) -> bool {
-        match self.pending.borrow_mut().entry(group.to_owned()).or_default().entry(log) {
+        match self
+            .pending
+            .borrow_mut()
+            .entry(group.to_owned())
+            .or_default()
+            .entry(log)
+        {
             Entry::Occupied(mut entry) => entry.get_mut().0 = offset,
             Entry::Vacant(entry) => match self.budget.session(ENTRY_BYTES + group.len()) {
                 Some(lease) => _ = entry.insert((offset, lease)),
@@ -74,11 +85,25 @@ impl Commits {
     }
 
     async fn write(&self, group: &str) -> Result<(), Fault> {
-        let offsets = Vec::from_iter(self.pending.borrow().get(group).into_iter().flatten().map(|(log, it)| (*log, it.0)));
+        let offsets = Vec::from_iter(
+            self.pending
+                .borrow()
+                .get(group)
+                .into_iter()
+                .flatten()
+                .map(|(log, it)| (*log, it.0)),
+        );
         for offsets in offsets.chunks(WRITE_OFFSETS_MAX) {
-            self.relay.perform(Commit { group: group.to_owned(), offsets: offsets.to_vec() }).await?;
+            self.relay
+                .perform(Commit {
+                    group: group.to_owned(),
+                    offsets: offsets.to_vec(),
+                })
+                .await?;
             let pending = &mut *self.pending.borrow_mut();
-            let pending = pending.get_mut(group).expect("only the writer removes a group");
+            let pending = pending
+                .get_mut(group)
+                .expect("only the writer removes a group");
             for (log, offset) in offsets {
                 if pending.get(log).is_some_and(|it| it.0 == *offset) {
                     pending.remove(log);

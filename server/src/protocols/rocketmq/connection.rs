@@ -46,14 +46,35 @@ enum Ending {
 }
 
 fn framing(broker: &Broker, bytes_max: usize) -> Framing {
-    Framing { bytes_max: bytes_max.min(broker.profile.request_bytes_max), head_bytes: 0, cost: |size, _| REQUEST_OVERHEAD_BYTES + 2 * size }
+    Framing {
+        bytes_max: bytes_max.min(broker.profile.request_bytes_max),
+        head_bytes: 0,
+        cost: |size, _| REQUEST_OVERHEAD_BYTES + 2 * size,
+    }
 }
 
 /// It may be cancelled for as long as `seat` has not been admitted.
-pub(crate) async fn serve(broker: Rc<Broker>, socket: Socket, client: SocketAddr, visitor: Visitor, seat: &Seat) {
-    let ((reader, writer), budget, timeouts) = (socket.split(), &broker.budget, broker.profile.timeouts);
-    let mut inbound = Inbound::new(reader, budget.clone(), framing(&broker, STRANGERS_FRAME_BYTES_MAX), timeouts);
-    let mut outbound = Outbound::new(writer, budget.clone(), broker.file_senders.clone(), timeouts.stall);
+pub(crate) async fn serve(
+    broker: Rc<Broker>,
+    socket: Socket,
+    client: SocketAddr,
+    visitor: Visitor,
+    seat: &Seat,
+) {
+    let ((reader, writer), budget, timeouts) =
+        (socket.split(), &broker.budget, broker.profile.timeouts);
+    let mut inbound = Inbound::new(
+        reader,
+        budget.clone(),
+        framing(&broker, STRANGERS_FRAME_BYTES_MAX),
+        timeouts,
+    );
+    let mut outbound = Outbound::new(
+        writer,
+        budget.clone(),
+        broker.file_senders.clone(),
+        timeouts.stall,
+    );
     let (session, notices) = Session::new(broker.clone(), client, visitor);
     {
         let mut sending = pin!(session.outbox.run(&mut outbound).fuse());
@@ -65,7 +86,10 @@ pub(crate) async fn serve(broker: Rc<Broker>, socket: Socket, client: SocketAddr
             never = keep_house(&session) => match never {},
             () = broker.draining() => Ending::Draining,
         };
-        let is_usual = matches!(ending, Ending::Hangup(Hangup::Closed | Hangup::Idle | Hangup::Socket(_)) | Ending::Draining);
+        let is_usual = matches!(
+            ending,
+            Ending::Hangup(Hangup::Closed | Hangup::Idle | Hangup::Socket(_)) | Ending::Draining
+        );
         match !is_usual && broker.may_warn() {
             true => tracing::warn!(%client, "closing the connection: {ending}"),
             false => tracing::debug!(%client, "closing the connection: {ending}"),
@@ -82,7 +106,11 @@ pub(crate) async fn serve(broker: Rc<Broker>, socket: Socket, client: SocketAddr
     drop(timeout(LINGER, inbound.discard()).await);
 }
 
-async fn receive(session: &Rc<Session>, inbound: &mut Inbound, seat: &Seat) -> Result<Infallible, Ending> {
+async fn receive(
+    session: &Rc<Session>,
+    inbound: &mut Inbound,
+    seat: &Seat,
+) -> Result<Infallible, Ending> {
     let (broker, mut turn) = (&session.broker, Turn::begin());
     loop {
         if !session.visitor.borrow().is_stranger() {
@@ -97,7 +125,12 @@ async fn receive(session: &Rc<Session>, inbound: &mut Inbound, seat: &Seat) -> R
     }
 }
 
-async fn begin(session: &Rc<Session>, frame: &[u8], slot: Slot, lease: Lease) -> Result<(), Ending> {
+async fn begin(
+    session: &Rc<Session>,
+    frame: &[u8],
+    slot: Slot,
+    lease: Lease,
+) -> Result<(), Ending> {
     let (command, began, broker) = (Command::decode(frame)?, Instant::now(), &session.broker);
     if command.kind == Kind::Response {
         return Ok(());
@@ -110,17 +143,39 @@ async fn begin(session: &Rc<Session>, frame: &[u8], slot: Slot, lease: Lease) ->
         broker.budget.room_for_response().await;
     }
     let mut lease = Some(lease);
-    let job = admitted.and_then(|()| handlers::begin(Call { session, command: &command }, &mut lease));
-    let (session, Command { encoding, opaque, kind: manner, .. }) = (session.clone(), command);
+    let job = admitted.and_then(|()| {
+        handlers::begin(
+            Call {
+                session,
+                command: &command,
+            },
+            &mut lease,
+        )
+    });
+    let (
+        session,
+        Command {
+            encoding,
+            opaque,
+            kind: manner,
+            ..
+        },
+    ) = (session.clone(), command);
     spawn_local(async move {
         let outcome = async { job?.await }.await;
         let (broker, _lease) = (&session.broker, lease);
-        broker.partitions.meters.counts().answered(kind, began.elapsed());
+        broker
+            .partitions
+            .meters
+            .counts()
+            .answered(kind, began.elapsed());
         if manner != Kind::OneWay {
             let frame = outcome.unwrap_or_else(Into::into).encode(encoding, opaque);
             let lease = broker.budget.charge_response(frame.capacity());
             session.outbox.put(frame.into(), slot, lease);
-        } else if let Err(refusal) = outcome && broker.may_warn() {
+        } else if let Err(refusal) = outcome
+            && broker.may_warn()
+        {
             tracing::warn!(client = %session.client, "a one-way {} has failed: {refusal}", kind.name);
         }
     });
@@ -128,10 +183,21 @@ async fn begin(session: &Rc<Session>, frame: &[u8], slot: Slot, lease: Lease) ->
 }
 
 fn kind_of(code: i16) -> RequestKind {
-    let name = request::ALL.iter().find(|it| it.0 == code).map_or("Other", |it| it.1);
+    let name = request::ALL
+        .iter()
+        .find(|it| it.0 == code)
+        .map_or("Other", |it| it.1);
     // Codes that share a name share their series.
-    let code = request::ALL.iter().find(|it| it.1 == name).map_or(-1, |it| it.0);
-    RequestKind { protocol: "rocketmq", is_write: code == request::SEND, code, name }
+    let code = request::ALL
+        .iter()
+        .find(|it| it.1 == name)
+        .map_or(-1, |it| it.0);
+    RequestKind {
+        protocol: "rocketmq",
+        is_write: code == request::SEND,
+        code,
+        name,
+    }
 }
 
 fn direction_of(kind: RequestKind) -> Option<Direction> {
@@ -147,13 +213,23 @@ async fn pass_on(session: &Session, mut notices: mpsc::Receiver<(Notice, Lease)>
         let (notice, lease) = notices.recv().await.expect("the session has a sender");
         let frame = match notice {
             Notice::Changed(group) => {
-                let command = Command { kind: Kind::OneWay, code: request::CONSUMERS_CHANGED, ..Command::default() };
+                let command = Command {
+                    kind: Kind::OneWay,
+                    code: request::CONSUMERS_CHANGED,
+                    ..Command::default()
+                };
                 Bytes::from(command.with("consumerGroup", group).encode())
             }
-            Notice::Question { topic, frame } if session.may_still(Operation::Write, On::Topic(&topic)) => frame,
+            Notice::Question { topic, frame }
+                if session.may_still(Operation::Write, On::Topic(&topic)) =>
+            {
+                frame
+            }
             Notice::Question { .. } => continue,
         };
-        session.outbox.put(frame, session.outbox.slot().await, lease);
+        session
+            .outbox
+            .put(frame, session.outbox.slot().await, lease);
     }
 }
 

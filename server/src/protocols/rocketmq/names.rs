@@ -39,7 +39,11 @@ pub(super) fn ours(theirs: &str) -> Option<Cow<'_, str>> {
 }
 
 pub(super) fn theirs(ours: &str) -> String {
-    let unled = if ours.starts_with("_.") { &ours[1..] } else { ours };
+    let unled = if ours.starts_with("_.") {
+        &ours[1..]
+    } else {
+        ours
+    };
     unled.replace(".-.", "|").replace('.', "%")
 }
 
@@ -99,7 +103,10 @@ impl Ticket {
 
     /// The partition that it is for, if that is one of `topic`.
     pub(super) fn in_topic(self, topic: TopicId) -> Option<LogId> {
-        let log = LogId { topic, partition: low(self.0, PARTITION_BITS) as i32 };
+        let log = LogId {
+            topic,
+            partition: low(self.0, PARTITION_BITS) as i32,
+        };
         (Self::of(log) == self).then_some(log)
     }
 }
@@ -113,13 +120,22 @@ mod tests {
         let mut names = vec![String::new()];
         for length in 0..5 {
             let longest = names.iter().filter(|it| it.len() == length);
-            let longer = Vec::from_iter(longest.flat_map(|it| "a%|._-".chars().map(move |next| format!("{it}{next}"))));
+            let longer = Vec::from_iter(
+                longest.flat_map(|it| "a%|._-".chars().map(move |next| format!("{it}{next}"))),
+            );
             names.extend(longer);
         }
         for name in &names {
-            assert!(ours(name).is_none_or(|it| theirs(&it) == *name && !it.contains(['%', '|'])), "{name}");
+            assert!(
+                ours(name).is_none_or(|it| theirs(&it) == *name && !it.contains(['%', '|'])),
+                "{name}"
+            );
         }
-        let known = [("t", "t"), ("%RETRY%ns%g", "_.RETRY.ns.g"), ("a|b", "a.-.b")];
+        let known = [
+            ("t", "t"),
+            ("%RETRY%ns%g", "_.RETRY.ns.g"),
+            ("a|b", "a.-.b"),
+        ];
         for (name, expected) in known {
             assert_eq!(ours(name).as_deref(), Some(expected));
         }
@@ -128,10 +144,18 @@ mod tests {
 
     #[test]
     fn handles_and_tickets_come_back_whole_and_are_not_negative() {
-        for (is_retry, partition, offset) in [(false, 0, 0), (true, 99_999, (1 << OFFSET_BITS) - 1)] {
-            let handle = Handle { is_retry, partition, offset: Offset(offset) };
+        for (is_retry, partition, offset) in [(false, 0, 0), (true, 99_999, (1 << OFFSET_BITS) - 1)]
+        {
+            let handle = Handle {
+                is_retry,
+                partition,
+                offset: Offset(offset),
+            };
             assert!(handle.pack() >= 0 && Handle::unpack(handle.pack()) == handle);
-            let log = LogId { topic: TopicId([255; 16]), partition };
+            let log = LogId {
+                topic: TopicId([255; 16]),
+                partition,
+            };
             assert!(Ticket::of(log).0 >= 0);
             assert_eq!(Ticket::of(log).in_topic(log.topic), Some(log));
             assert_eq!(Ticket::of(log).in_topic(TopicId([7; 16])), None);

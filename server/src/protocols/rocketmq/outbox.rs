@@ -24,11 +24,20 @@ pub(super) struct Outbox {
 
 impl Outbox {
     pub(super) fn new() -> Self {
-        Self { slots: Semaphore::new(SLOTS as usize).into(), frames: RefCell::default(), filled: Notify::new(), is_broken: Cell::new(false) }
+        Self {
+            slots: Semaphore::new(SLOTS as usize).into(),
+            frames: RefCell::default(),
+            filled: Notify::new(),
+            is_broken: Cell::new(false),
+        }
     }
 
     pub(super) async fn slot(&self) -> Slot {
-        self.slots.clone().acquire_owned().await.expect("it is never closed")
+        self.slots
+            .clone()
+            .acquire_owned()
+            .await
+            .expect("it is never closed")
     }
 
     pub(super) fn put(&self, frame: Bytes, slot: Slot, lease: Lease) {

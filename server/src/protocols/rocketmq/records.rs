@@ -6,7 +6,9 @@ use corewood_storage::LogId;
 use corewood_wire::batch::{BatchBuilder, Record, RecordHeader};
 use corewood_wire::headers::DELAY_MS_MAX;
 use corewood_wire::rocketmq::message::{Content, Pulled};
-use corewood_wire::rocketmq::properties::{self, DELAY_LEVEL, DELAY_MS, DELAY_SECONDS, DELIVER_AT, IS_HALF, KEYS, UNIQUE_KEY, WAIT};
+use corewood_wire::rocketmq::properties::{
+    self, DELAY_LEVEL, DELAY_MS, DELAY_SECONDS, DELIVER_AT, IS_HALF, KEYS, UNIQUE_KEY, WAIT,
+};
 use corewood_wire::{Offset, Timestamp};
 
 use super::names::{Handle, Ticket};
@@ -18,13 +20,26 @@ const FLAG: &str = "rocketmq-flag";
 const RECONSUME_TIMES: &str = "rocketmq-reconsume-times";
 
 /// Instructions to the server, and our own headers. No message brings one into a record.
-const NOT_KEPT: [&str; 7] = [KEYS, WAIT, DELAY_LEVEL, IS_HALF, BORN, FLAG, RECONSUME_TIMES];
+const NOT_KEPT: [&str; 7] = [
+    KEYS,
+    WAIT,
+    DELAY_LEVEL,
+    IS_HALF,
+    BORN,
+    FLAG,
+    RECONSUME_TIMES,
+];
 
-const LEVEL_SECONDS: [i64; 18] = [1, 5, 10, 30, 60, 120, 180, 240, 300, 360, 420, 480, 540, 600, 1200, 1800, 3600, 7200];
+const LEVEL_SECONDS: [i64; 18] = [
+    1, 5, 10, 30, 60, 120, 180, 240, 300, 360, 420, 480, 540, 600, 1200, 1800, 3600, 7200,
+];
 const NOWHERE: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
 
 pub(super) fn property<'a>(properties: &'a str, name: &str) -> Option<&'a str> {
-    properties::parse(properties).filter(|it| it.0 == name).last().map(|it| it.1)
+    properties::parse(properties)
+        .filter(|it| it.0 == name)
+        .last()
+        .map(|it| it.1)
 }
 
 /// Levels count from 1, and any above the last is the last.
@@ -37,8 +52,13 @@ pub(super) fn due_at_level(level: i64, now: Timestamp) -> Timestamp {
 pub(super) fn due(properties: &str, now: Timestamp) -> Result<Option<Timestamp>, Refusal> {
     let mut given = [None; 4];
     for (name, value) in properties::parse(properties) {
-        if let Some(index) = [DELAY_LEVEL, DELAY_SECONDS, DELAY_MS, DELIVER_AT].iter().position(|it| *it == name) {
-            given[index] = Some(value.parse::<i64>().map_err(|_| Refusal::illegal(format!("the property {name} is not a whole number")))?);
+        if let Some(index) = [DELAY_LEVEL, DELAY_SECONDS, DELAY_MS, DELIVER_AT]
+            .iter()
+            .position(|it| *it == name)
+        {
+            given[index] = Some(value.parse::<i64>().map_err(|_| {
+                Refusal::illegal(format!("the property {name} is not a whole number"))
+            })?);
         }
     }
     // Some of the present millisecond has passed, and that must not count.
@@ -52,7 +72,9 @@ pub(super) fn due(properties: &str, now: Timestamp) -> Result<Option<Timestamp>,
     match ahead {
         ..=0 => Ok(None),
         1..=DELAY_MS_MAX => Ok(Some(Timestamp(now.0 + ahead + begun))),
-        _ => Err(Refusal::illegal("the delay is more than a year; check that it counts milliseconds")),
+        _ => Err(Refusal::illegal(
+            "the delay is more than a year; check that it counts milliseconds",
+        )),
     }
 }
 
@@ -63,20 +85,40 @@ pub(super) struct History {
     pub reconsume_times: i32,
 }
 
-pub(super) fn push(builder: &mut BatchBuilder, content: Content<'_>, history: History, now: Timestamp) {
+pub(super) fn push(
+    builder: &mut BatchBuilder,
+    content: Content<'_>,
+    history: History,
+    now: Timestamp,
+) {
     fn header<'a>((key, value): (&'a str, &'a str)) -> RecordHeader<'a> {
-        RecordHeader { key: key.as_bytes(), value: Some(value.as_bytes()) }
+        RecordHeader {
+            key: key.as_bytes(),
+            value: Some(value.as_bytes()),
+        }
     }
     let born = format!("{}@{}", history.born.0.0, history.born.1);
-    let numbers = [(FLAG, content.flag), (RECONSUME_TIMES, history.reconsume_times)];
+    let numbers = [
+        (FLAG, content.flag),
+        (RECONSUME_TIMES, history.reconsume_times),
+    ];
     let numbers = numbers.map(|(name, number)| (number != 0).then(|| (name, number.to_string())));
     let (mut key, mut headers) = (None, Vec::with_capacity(8));
     for (name, value) in properties::parse(content.properties) {
-        key = if name == KEYS { Some(value.as_bytes()) } else { key };
+        key = if name == KEYS {
+            Some(value.as_bytes())
+        } else {
+            key
+        };
         headers.extend((!NOT_KEPT.contains(&name)).then(|| header((name, value))));
     }
     headers.push(header((BORN, &born)));
-    headers.extend(numbers.iter().flatten().map(|(name, text)| header((name, text))));
+    headers.extend(
+        numbers
+            .iter()
+            .flatten()
+            .map(|(name, text)| header((name, text))),
+    );
     builder.push_with_headers(now, key, Some(content.body), &headers);
 }
 
@@ -90,8 +132,16 @@ pub(super) struct Stored<'a, H> {
 }
 
 impl Stored<'_, ()> {
-    pub(super) fn from_record<'a>(record: &Record<'a>) -> Stored<'a, impl Iterator<Item = RecordHeader<'a>> + use<'a>> {
-        Stored { offset: record.offset, time: record.timestamp, key: record.key, value: record.value, headers: record.headers() }
+    pub(super) fn from_record<'a>(
+        record: &Record<'a>,
+    ) -> Stored<'a, impl Iterator<Item = RecordHeader<'a>> + use<'a>> {
+        Stored {
+            offset: record.offset,
+            time: record.timestamp,
+            key: record.key,
+            value: record.value,
+            headers: record.headers(),
+        }
     }
 }
 
@@ -114,8 +164,11 @@ impl View {
         properties: &'a mut String,
     ) -> Pulled<'a> {
         let text = |bytes| str::from_utf8(bytes).ok();
-        let headers = record.headers.filter_map(|it| Some((text(it.key)?, text(it.value?)?)));
-        let (mut flag, mut reconsume_times, mut born, mut id) = (0, 0, (record.time, NOWHERE), None);
+        let headers = record
+            .headers
+            .filter_map(|it| Some((text(it.key)?, text(it.value?)?)));
+        let (mut flag, mut reconsume_times, mut born, mut id) =
+            (0, 0, (record.time, NOWHERE), None);
         properties.clear();
         if let Some(key) = record.key.and_then(|it| str::from_utf8(it).ok()) {
             properties::push(properties, KEYS, key);
@@ -131,13 +184,26 @@ impl View {
             id = id.or((name == UNIQUE_KEY).then_some(value));
         }
         if id.is_none() {
-            properties::push(properties, UNIQUE_KEY, &format!("{:016X}{:016X}", Ticket::of(self.log).0, record.offset.0));
+            properties::push(
+                properties,
+                UNIQUE_KEY,
+                &format!("{:016X}{:016X}", Ticket::of(self.log).0, record.offset.0),
+            );
         }
         Pulled {
-            content: Content { body: record.value.unwrap_or_default(), properties, flag },
+            content: Content {
+                body: record.value.unwrap_or_default(),
+                properties,
+                flag,
+            },
             topic: &self.topic,
             offset: record.offset,
-            handle: Handle { is_retry: self.is_retry, partition: self.log.partition, offset: record.offset }.pack(),
+            handle: Handle {
+                is_retry: self.is_retry,
+                partition: self.log.partition,
+                offset: record.offset,
+            }
+            .pack(),
             stored: (record.time, self.host),
             born,
             reconsume_times,
@@ -161,32 +227,87 @@ mod tests {
 
     fn properties(pairs: &[(&str, &str)]) -> String {
         let mut text = String::new();
-        pairs.iter().for_each(|(name, value)| properties::push(&mut text, name, value));
+        pairs
+            .iter()
+            .for_each(|(name, value)| properties::push(&mut text, name, value));
         text
     }
 
     #[test]
     fn a_message_comes_back_from_its_record_without_its_instructions() {
-        let sent = properties(&[(KEYS, "k 2"), ("TAGS", "t"), (WAIT, "true"), (DELAY_LEVEL, "1"), (FLAG, "9"), (UNIQUE_KEY, "A")]);
-        let history = History { born: (Timestamp(5), "[::1]:7".parse().unwrap()), reconsume_times: 2 };
+        let sent = properties(&[
+            (KEYS, "k 2"),
+            ("TAGS", "t"),
+            (WAIT, "true"),
+            (DELAY_LEVEL, "1"),
+            (FLAG, "9"),
+            (UNIQUE_KEY, "A"),
+        ]);
+        let history = History {
+            born: (Timestamp(5), "[::1]:7".parse().unwrap()),
+            reconsume_times: 2,
+        };
         let mut builder = BatchBuilder::new();
-        push(&mut builder, Content { flag: -3, body: b"body", properties: &sent }, history, NOW);
+        push(
+            &mut builder,
+            Content {
+                flag: -3,
+                body: b"body",
+                properties: &sent,
+            },
+            history,
+            NOW,
+        );
         let (batch, mut decompressor) = (builder.finish(), Decompressor::new(0));
-        let record = Batch::parse(&batch).unwrap().records(&mut decompressor).unwrap().next().unwrap().unwrap();
+        let record = Batch::parse(&batch)
+            .unwrap()
+            .records(&mut decompressor)
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap();
         assert_eq!(record.key, Some(&b"k 2"[..]));
 
-        let view = View { topic: "t".into(), log: LogId { topic: TopicId([1; 16]), partition: 3 }, is_retry: false, host: NOWHERE };
+        let view = View {
+            topic: "t".into(),
+            log: LogId {
+                topic: TopicId([1; 16]),
+                partition: 3,
+            },
+            is_retry: false,
+            host: NOWHERE,
+        };
         let mut scratch = String::new();
         let pulled = view.show(Stored::from_record(&record), &mut scratch);
         let kept = properties(&[(KEYS, "k 2"), ("TAGS", "t"), (UNIQUE_KEY, "A")]);
-        assert_eq!(pulled.content, Content { flag: -3, body: b"body", properties: &kept });
-        assert_eq!(History { born: pulled.born, reconsume_times: pulled.reconsume_times }, history);
+        assert_eq!(
+            pulled.content,
+            Content {
+                flag: -3,
+                body: b"body",
+                properties: &kept
+            }
+        );
+        assert_eq!(
+            History {
+                born: pulled.born,
+                reconsume_times: pulled.reconsume_times
+            },
+            history
+        );
     }
 
     #[test]
     fn a_level_goes_before_a_timer_and_nothing_is_due_early() {
-        let ahead = |pairs| due(&properties(pairs), NOW).map(|it| it.map(|it| it.0 - NOW.0)).map_err(|it| it.code);
-        assert_eq!(ahead(&[(DELAY_MS, "7"), (DELAY_LEVEL, "2")]), Ok(Some(5001)));
+        let ahead = |pairs| {
+            due(&properties(pairs), NOW)
+                .map(|it| it.map(|it| it.0 - NOW.0))
+                .map_err(|it| it.code)
+        };
+        assert_eq!(
+            ahead(&[(DELAY_MS, "7"), (DELAY_LEVEL, "2")]),
+            Ok(Some(5001))
+        );
         assert_eq!(ahead(&[(DELAY_MS, "7"), (DELAY_LEVEL, "0")]), Ok(Some(8)));
         assert_eq!(ahead(&[(DELAY_LEVEL, "99")]), Ok(Some(7_200_001)));
         assert_eq!(ahead(&[(DELIVER_AT, "1000009")]), Ok(Some(9)));

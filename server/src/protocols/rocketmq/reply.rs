@@ -27,7 +27,10 @@ pub(super) struct Refusal {
 
 impl Reply {
     pub(super) fn json(body: &impl Serialize) -> Self {
-        Self { body: bodies::encode(body), ..Self::default() }
+        Self {
+            body: bodies::encode(body),
+            ..Self::default()
+        }
     }
 
     pub(super) fn with(mut self, name: &'static str, value: impl ToString) -> Self {
@@ -36,14 +39,31 @@ impl Reply {
     }
 
     pub(super) fn encode(self, encoding: Encoding, opaque: i32) -> Vec<u8> {
-        let Self { code, remark, fields, body } = self;
-        Command { kind: Kind::Response, body: &body, encoding, code, opaque, remark, fields }.encode()
+        let Self {
+            code,
+            remark,
+            fields,
+            body,
+        } = self;
+        Command {
+            kind: Kind::Response,
+            body: &body,
+            encoding,
+            code,
+            opaque,
+            remark,
+            fields,
+        }
+        .encode()
     }
 }
 
 impl Refusal {
     pub(super) fn new(code: i16, remark: impl Into<Cow<'static, str>>) -> Self {
-        Self { code, remark: remark.into() }
+        Self {
+            code,
+            remark: remark.into(),
+        }
     }
 
     /// Of a message.
@@ -59,7 +79,11 @@ impl Refusal {
 
 impl From<Refusal> for Reply {
     fn from(Refusal { code, remark }: Refusal) -> Self {
-        Self { code, remark, ..Self::default() }
+        Self {
+            code,
+            remark,
+            ..Self::default()
+        }
     }
 }
 

@@ -43,11 +43,18 @@ pub(super) struct Session {
 /// An id has room only for an IP address, so a node that is known by a name has none there.
 pub(super) fn host_of(broker: &Broker) -> SocketAddr {
     let address = broker.profile.rocketmq.as_ref().expect("it has a listener");
-    SocketAddr::new(address.host.parse().unwrap_or(Ipv4Addr::UNSPECIFIED.into()), address.port)
+    SocketAddr::new(
+        address.host.parse().unwrap_or(Ipv4Addr::UNSPECIFIED.into()),
+        address.port,
+    )
 }
 
 impl Session {
-    pub(super) fn new(broker: Rc<Broker>, client: SocketAddr, visitor: Visitor) -> (Rc<Self>, mpsc::Receiver<(Notice, Lease)>) {
+    pub(super) fn new(
+        broker: Rc<Broker>,
+        client: SocketAddr,
+        visitor: Visitor,
+    ) -> (Rc<Self>, mpsc::Receiver<(Notice, Lease)>) {
         let (attendance, notices) = Attendance::new(&broker.presence, visitor.address);
         let session = Self {
             client: SocketAddr::new(visitor.address, client.port()),
@@ -76,7 +83,9 @@ impl Session {
         };
         if access.is_enabled() {
             let user = match command.field(ACCESS_KEY) {
-                Some(name) => access.check_signature(&catalog.policy, name, |key| command.is_signed_with(key)),
+                Some(name) => {
+                    access.check_signature(&catalog.policy, name, |key| command.is_signed_with(key))
+                }
                 None => self.certified.clone(),
             };
             visitor.log_in(user.ok_or_else(refusal)?);
@@ -90,7 +99,10 @@ impl Session {
 
     /// As the policy stands now, for what no request has asked for.
     pub(super) fn may_still(&self, operation: Operation, resource: On<'_>) -> bool {
-        let reviewed = self.visitor.borrow_mut().review(&self.broker.partitions.catalog().policy, "");
+        let reviewed = self
+            .visitor
+            .borrow_mut()
+            .review(&self.broker.partitions.catalog().policy, "");
         reviewed.is_ok() && self.may(operation, resource)
     }
 
@@ -98,14 +110,20 @@ impl Session {
         if self.may(operation, resource) {
             return Ok(());
         }
-        self.broker.note_denial(&self.visitor.borrow(), operation, resource);
+        self.broker
+            .note_denial(&self.visitor.borrow(), operation, resource);
         let (kind, name) = resource.parts();
-        let remark = format!("this needs an ACL that allows {} on the {} {name:?}", operation.name(), kind.name());
+        let remark = format!(
+            "this needs an ACL that allows {} on the {} {name:?}",
+            operation.name(),
+            kind.name()
+        );
         Err(Refusal::new(result::NO_PERMISSION, remark))
     }
 
     pub(super) fn charge(&self, direction: Direction, bytes: usize) {
-        self.broker.partitions.meters.counts().throttled += self.visitor.borrow().charge(direction, bytes);
+        self.broker.partitions.meters.counts().throttled +=
+            self.visitor.borrow().charge(direction, bytes);
     }
 
     /// Completes when its quota lets it make the next request.
@@ -117,7 +135,11 @@ impl Session {
     }
 
     /// See [`Visitor::inherit_debt`]. The request that waits has `lease`.
-    pub(super) async fn inherit_debt(&self, direction: Direction, lease: &Lease) -> Result<(), Hangup> {
+    pub(super) async fn inherit_debt(
+        &self,
+        direction: Direction,
+        lease: &Lease,
+    ) -> Result<(), Hangup> {
         if self.visitor.borrow().inherit_debt(direction).is_zero() {
             return Ok(());
         }

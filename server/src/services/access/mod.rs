@@ -33,7 +33,8 @@ use crate::settings::{Settings, Way};
 const ADMIN: &str = "admin";
 
 /// Who has logged in.
-#[derive(Debug, Clone, PartialEq, Eq)] pub(crate) enum User {
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum User {
     /// With the [`Account::since`] that it has logged in to, and lasts as long as.
     ByPassword(Arc<str>, u64),
     ByCertificate(Arc<str>),
@@ -80,7 +81,8 @@ impl Access {
             super_users: settings.super_users.clone().unwrap_or_default(),
             admin: admin_password.map(|it| Account {
                 since: 0,
-                credentials: credentials(it), secret_key: Some(SecretKey(it.into())),
+                credentials: credentials(it),
+                secret_key: Some(SecretKey(it.into())),
             }),
             decoy_key: random_bytes(),
             checking: Semaphore::new(1).into(),
@@ -102,12 +104,21 @@ impl Access {
     }
 
     /// The user `name`, if its secret key `fits` what a client has signed.
-    pub(crate) fn check_signature(&self, policy: &Policy, name: &str, fits: impl FnOnce(&[u8]) -> bool) -> Option<User> {
-        let account = self.account(policy, name).filter(|_| self.takes_access_keys());
+    pub(crate) fn check_signature(
+        &self,
+        policy: &Policy,
+        name: &str,
+        fits: impl FnOnce(&[u8]) -> bool,
+    ) -> Option<User> {
+        let account = self
+            .account(policy, name)
+            .filter(|_| self.takes_access_keys());
         let key = account.and_then(|it| it.secret_key.as_ref());
         // An unknown name takes as long.
         let is_sound = fits(key.map_or(&self.decoy_key, |it| &it.0)) && key.is_some();
-        account.filter(|_| is_sound).map(|it| User::ByPassword(name.into(), it.since))
+        account
+            .filter(|_| is_sound)
+            .map(|it| User::ByPassword(name.into(), it.since))
     }
 
     /// Whether the password of `user` is in a file, and not in the policy.

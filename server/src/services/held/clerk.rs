@@ -103,7 +103,8 @@ impl Ward for Clerk {
         commons.shelves.update(|count| count + 1);
         let clerk = Self {
             wishes: RefCell::default(),
-            deciding: RefCell::default(), stirred: Notify::new(),
+            deciding: RefCell::default(),
+            stirred: Notify::new(),
             stepped: Notify::new(),
             shelf,
             commons,
@@ -191,9 +192,15 @@ impl Clerk {
     }
 
     async fn room_for(&self, bytes: usize) -> Outcome<impl Sized> {
-        let Commons { intake, intake_bytes, .. } = &*self.commons;
+        let Commons {
+            intake,
+            intake_bytes,
+            ..
+        } = &*self.commons;
         let room = intake.acquire_many(bytes.min(*intake_bytes) as u32);
-        timeout(HOLD_TIME_MAX, room).await.or(Err(PartitionError::TimedOut))
+        timeout(HOLD_TIME_MAX, room)
+            .await
+            .or(Err(PartitionError::TimedOut))
     }
 
     /// Holds the delayed records of a batch whose offsets, from `base` on, are committed.
@@ -225,7 +232,8 @@ impl Clerk {
         drop(turn);
         let release = verdict.commits.then(|| (runtime::now(), message));
         // After a failure nothing more may be decided about it until the log has been read again.
-        self.submit(bytes, |done| Wish::Decide { id, release, done }).await?;
+        self.submit(bytes, |done| Wish::Decide { id, release, done })
+            .await?;
         self.deciding.borrow_mut().remove(&id);
         Ok(())
     }

@@ -60,9 +60,13 @@ impl<L: SideLog + Outlet> Shelf<L> {
             Some(message) => message,
             None => {
                 let runs = self.inventory.borrow().runs.clone();
-                let mut readers = Vec::from_iter(runs.into_iter().map(|it| Reader::of_run(it, place.just_before())));
+                let mut readers = Vec::from_iter(
+                    runs.into_iter()
+                        .map(|it| Reader::of_run(it, place.just_before())),
+                );
                 let met = runs::next(&mut readers, place, &self.notebook).await?;
-                met.filter(|it| it.place == place).and_then(|it| Some(it.pending()?.1))
+                met.filter(|it| it.place == place)
+                    .and_then(|it| Some(it.pending()?.1))
             }
         };
         Ok(message.filter(|it| Half::decode(it).1.group == verdict.group))

@@ -50,7 +50,11 @@ impl<L: SideLog + Outlet> Shelf<L> {
             .unwrap_or_default()
             .max(self.inventory.borrow().release.to);
         let (mut readers, mut searched, mut listed) = (self.readers(passed), 0, 0);
-        let until = if inquiry.wants_halves { Place::LAST } else { Place::BEFORE_HALVES };
+        let until = if inquiry.wants_halves {
+            Place::LAST
+        } else {
+            Place::BEFORE_HALVES
+        };
         while let Some(met) = runs::next(&mut readers, until, &self.notebook).await? {
             if listing.messages.len() >= inquiry.limit
                 || listed >= LISTING_BYTES_MAX

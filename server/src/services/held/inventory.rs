@@ -113,7 +113,8 @@ impl Inventory {
             }
             Note::Hold { batch, messages } => {
                 self.recent.extend(batch);
-                for (place, message) in messages { *self.count_of(place) += 1;
+                for (place, message) in messages {
+                    *self.count_of(place) += 1;
                     self.insert(place, Some(message));
                 }
             }
@@ -138,7 +139,11 @@ impl Inventory {
     }
 
     fn count_of(&mut self, place: Place) -> &mut u64 {
-        if place.is_half() { &mut self.undecided } else { &mut self.pending }
+        if place.is_half() {
+            &mut self.undecided
+        } else {
+            &mut self.pending
+        }
     }
 
     fn insert(&mut self, place: Place, message: Option<Bytes>) {

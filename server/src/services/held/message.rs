@@ -68,7 +68,8 @@ pub(crate) enum Hold {
 #[derive(Debug)]
 pub(super) struct Delayed {
     batch: Bytes,
-    hold: Option<Hold>, arrived: Timestamp,
+    hold: Option<Hold>,
+    arrived: Timestamp,
     /// No less than those will take.
     pub bytes: usize,
 }
@@ -77,7 +78,9 @@ impl Delayed {
     /// If `batch` has such records, gives it together with what is left without them. That spans the
     /// same offsets, so the producer's sequence goes on as if nothing had been taken.
     pub(super) fn split(
-        batch: &ValidBatch, hold: Option<Hold>, now: Timestamp,
+        batch: &ValidBatch,
+        hold: Option<Hold>,
+        now: Timestamp,
         decompressor: &mut Decompressor,
     ) -> Result<Option<(Self, ValidBatch)>, BatchError> {
         let (whole, mut bytes) = (batch.to_bytes(), 0);
@@ -85,7 +88,10 @@ impl Delayed {
         for (record, index) in batch.records(decompressor)?.zip(0..) {
             let record = record?;
             let due = headers::due(record.headers(), now);
-            if hold.is_some() || due.map_err(|error| BatchError::Delay { index, error })?.is_some()
+            if hold.is_some()
+                || due
+                    .map_err(|error| BatchError::Delay { index, error })?
+                    .is_some()
             {
                 let pairs = record.headers().map(|it| [Some(it.key), it.value]);
                 let sizes = pairs.chain([[record.key, record.value]]).map(|pair| {
@@ -111,7 +117,8 @@ impl Delayed {
         )?;
         let delayed = Self {
             batch: whole.clone(),
-            arrived: now, hold,
+            arrived: now,
+            hold,
             bytes,
         };
         Ok(Some((delayed, ValidBatch::take_stored(&mut rest.into())?)))
@@ -141,11 +148,19 @@ impl Delayed {
             .filter_map(|record| {
                 let (id, message) = (base + record.offset.0, Message::of(&record));
                 let due = match &self.hold {
-                    Some(Hold::Half(half)) => return Some((Place::of_half(id), message.encode_with(half))),
+                    Some(Hold::Half(half)) => {
+                        return Some((Place::of_half(id), message.encode_with(half)));
+                    }
                     Some(Hold::Until(due)) => *due,
                     None => headers::due(record.headers(), self.arrived).ok()??,
                 };
-                Some((Place { due: due.max(self.arrived), id }, message.encode()))
+                Some((
+                    Place {
+                        due: due.max(self.arrived),
+                        id,
+                    },
+                    message.encode(),
+                ))
             });
         held.collect()
     }

@@ -36,9 +36,9 @@ use corewood_storage::LogId;
 use corewood_wire::Timestamp;
 use corewood_wire::batch::BatchError;
 use futures_util::future::Either;
+pub(crate) use halves::{Half, Verdict};
 pub(crate) use inquiry::{Inquiry, Listing};
 use message::Delayed;
-pub(crate) use halves::{Half, Verdict};
 pub(crate) use message::{Hold, Message};
 pub(crate) use runs::Place;
 use tokio::task::spawn_local;
@@ -76,11 +76,16 @@ impl Held {
 
     /// Moves records from `append` to `intake`: with a `hold` all, and otherwise those that ask for a
     /// delay, if its topic has delays.
-    pub(crate) fn sift(&self, hosted: &Hosted, append: &mut Append, hold: Option<Hold>,
+    pub(crate) fn sift(
+        &self,
+        hosted: &Hosted,
+        append: &mut Append,
+        hold: Option<Hold>,
         intake: &mut Intake,
         now: Timestamp,
     ) -> Result<(), BatchError> {
-        if (hold.is_some() || hosted.settings.delays) && let Some((delayed, rest)) = (self.0.partitions)
+        if (hold.is_some() || hosted.settings.delays)
+            && let Some((delayed, rest)) = (self.0.partitions)
                 .with_decompressor(|it| Delayed::split(append.batch(), hold, now, it))?
         {
             append.leave_gaps(rest);
@@ -140,7 +145,10 @@ impl Held {
 
     /// The partitions that this node leads, and that have half messages.
     pub(crate) async fn undecided(&self) -> Vec<LogId> {
-        let (found, _) = self.0.gather(|clerk| Vec::from_iter(clerk.has_halves().then_some(()))).await;
+        let (found, _) = self
+            .0
+            .gather(|clerk| Vec::from_iter(clerk.has_halves().then_some(())))
+            .await;
         found.into_iter().map(|it| it.0).collect()
     }
 
@@ -149,7 +157,9 @@ impl Held {
         if !self.0.has_side(target.log.topic) {
             return Ok(());
         }
-        let decided = self.0.each(vec![(target, verdict)], async |clerk, it| clerk.decide(it).await);
+        let decided = self.0.each(vec![(target, verdict)], async |clerk, it| {
+            clerk.decide(it).await
+        });
         decided.await.remove(0)
     }
 

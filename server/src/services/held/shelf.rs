@@ -70,7 +70,11 @@ pub(super) enum Wish {
     /// Of messages that were pending a moment ago. The answer has those that still were.
     Cancel(Found, oneshot::Sender<Vec<Place>>),
     /// Of a half message that is undecided, and has no other such wish. It is committed as `release`.
-    Decide { id: Offset, release: Option<(Timestamp, Bytes)>, done: oneshot::Sender<Vec<Place>> },
+    Decide {
+        id: Offset,
+        release: Option<(Timestamp, Bytes)>,
+        done: oneshot::Sender<Vec<Place>>,
+    },
 }
 
 #[derive(Debug)]

@@ -60,7 +60,9 @@ impl Warden {
         let answer = change(&mut table, Instant::now());
         if let Some(holders) = table.take_change() {
             let stored = self.notebook.write_snapshot(&[holders]).await;
-            self.notebook.log.spend(stored.inspect_err(|_| self.failed.notify_one())?.offset);
+            self.notebook
+                .log
+                .spend(stored.inspect_err(|_| self.failed.notify_one())?.offset);
         }
         *turn = Some(table);
         Ok(answer)
@@ -68,14 +70,24 @@ impl Warden {
 }
 
 impl Locks {
-    pub(super) async fn grant(self: &Rc<Self>, target: Target, group: String, wish: Wish) -> Outcome<bool> {
+    pub(super) async fn grant(
+        self: &Rc<Self>,
+        target: Target,
+        group: String,
+        wish: Wish,
+    ) -> Outcome<bool> {
         if !matches!(wish, Wish::Take(_)) && !self.has_side(target.log.topic) {
             return Ok(false);
         }
         self.ensure_side(target.log.topic).await?;
-        let granted = self.each(vec![(target, (group, wish))], async |warden, (group, wish)| {
-            warden.change(|table, now| table.grant(group, wish, now)).await
-        });
+        let granted = self.each(
+            vec![(target, (group, wish))],
+            async |warden, (group, wish)| {
+                warden
+                    .change(|table, now| table.grant(group, wish, now))
+                    .await
+            },
+        );
         granted.await.remove(0)
     }
 }

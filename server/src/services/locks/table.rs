@@ -31,8 +31,14 @@ pub(super) struct Table {
 impl Table {
     /// Renewals are not stored, so each holder counts as having just made one.
     pub(super) fn restored(holders: Holders, time: Duration, now: Instant) -> Self {
-        let locks = holders.into_iter().map(|(group, client)| (group, (client, now + time)));
-        Self { locks: locks.collect(), has_changed: false, time }
+        let locks = holders
+            .into_iter()
+            .map(|(group, client)| (group, (client, now + time)));
+        Self {
+            locks: locks.collect(),
+            has_changed: false,
+            time,
+        }
     }
 
     pub(super) fn expire(&mut self, now: Instant) {
@@ -45,8 +51,13 @@ impl Table {
         let holder = self.locks.get(&group).map(|it| &it.0);
         match wish {
             Wish::Look => holder.is_some(),
-            Wish::Take(client) if holder.map_or(self.locks.len() < GROUPS_MAX, |it| *it == client) => {
-                self.has_changed |= self.locks.insert(group, (client, now + self.time)).is_none();
+            Wish::Take(client)
+                if holder.map_or(self.locks.len() < GROUPS_MAX, |it| *it == client) =>
+            {
+                self.has_changed |= self
+                    .locks
+                    .insert(group, (client, now + self.time))
+                    .is_none();
                 true
             }
             Wish::GiveUp(client) if holder == Some(&client) => {
@@ -59,7 +70,10 @@ impl Table {
     }
 
     pub(super) fn take_change(&mut self) -> Option<Holders> {
-        let holders = self.locks.iter().map(|(group, lock)| (group.clone(), lock.0.clone()));
+        let holders = self
+            .locks
+            .iter()
+            .map(|(group, lock)| (group.clone(), lock.0.clone()));
         std::mem::take(&mut self.has_changed).then(|| holders.collect())
     }
 }

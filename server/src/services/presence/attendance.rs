@@ -35,11 +35,18 @@ pub(crate) struct Attendance {
 }
 
 impl Attendance {
-    pub(crate) fn new(presence: &Rc<Presence>, host: IpAddr) -> (Self, mpsc::Receiver<(Notice, Lease)>) {
+    pub(crate) fn new(
+        presence: &Rc<Presence>,
+        host: IpAddr,
+    ) -> (Self, mpsc::Receiver<(Notice, Lease)>) {
         let (notices, arriving) = mpsc::channel(NOTICES_MAX);
         presence.issued.update(|it| it + 1);
         let attendance = Self {
-            line: Line { node: presence.me(), core: presence.here.0, number: presence.issued.get() },
+            line: Line {
+                node: presence.me(),
+                core: presence.here.0,
+                number: presence.issued.get(),
+            },
             circles: RefCell::default(),
             nodes: presence.nodes().into(),
             presence: presence.clone(),
@@ -55,11 +62,26 @@ impl Attendance {
 
     /// Joins `circle` as `client`, or stays in it.
     pub(crate) fn confirm(&self, circle: Circle, client: &str, now: Instant) -> Result<(), NoRoom> {
-        let (entries, key) = (&mut *self.presence.entries.borrow_mut(), (circle.clone(), self.line.number));
-        if entries.get(&key).is_none_or(|it| *it.member.client != *client) {
+        let (entries, key) = (
+            &mut *self.presence.entries.borrow_mut(),
+            (circle.clone(), self.line.number),
+        );
+        if entries
+            .get(&key)
+            .is_none_or(|it| *it.member.client != *client)
+        {
             let entry = Entry {
-                _lease: self.presence.budget.session(ENTRY_BYTES + circle.1.len() + client.len()).ok_or(NoRoom)?,
-                member: Member { client: client.into(), circle: circle.clone(), host: self.host, line: self.line },
+                _lease: self
+                    .presence
+                    .budget
+                    .session(ENTRY_BYTES + circle.1.len() + client.len())
+                    .ok_or(NoRoom)?,
+                member: Member {
+                    client: client.into(),
+                    circle: circle.clone(),
+                    host: self.host,
+                    line: self.line,
+                },
                 notices: self.notices.clone(),
             };
             entries.insert(key, entry);
@@ -71,16 +93,25 @@ impl Attendance {
 
     /// Leaves those that are `over`, by when they were last confirmed.
     pub(crate) fn leave(&self, over: impl Fn(&Circle, Instant) -> bool) {
-        for (circle, _) in self.circles.borrow_mut().extract_if(.., |circle, heard| over(circle, *heard)) {
+        for (circle, _) in self
+            .circles
+            .borrow_mut()
+            .extract_if(.., |circle, heard| over(circle, *heard))
+        {
             self.presence.note_change(&circle);
-            self.presence.entries.borrow_mut().remove(&(circle, self.line.number));
+            self.presence
+                .entries
+                .borrow_mut()
+                .remove(&(circle, self.line.number));
         }
     }
 
     /// Takes `client` out of `circle` on all of its connections. It may no longer be using some.
     pub(crate) async fn resign(&self, circle: Circle, client: &str) {
         if self.has(&circle) {
-            self.presence.spread(Tidings::Left(circle.clone(), client.into())).await;
+            self.presence
+                .spread(Tidings::Left(circle.clone(), client.into()))
+                .await;
             self.leave(|it, _| *it == circle);
         }
     }
@@ -93,7 +124,10 @@ impl Attendance {
             let circles = self.circles.borrow();
             let consuming = circles.keys().filter(|it| it.0 == Role::Consumer);
             for (_, group) in consuming {
-                drop(self.notices.try_send((Notice::Changed(group.clone()), self.presence.budget.charge_response(0))));
+                drop(self.notices.try_send((
+                    Notice::Changed(group.clone()),
+                    self.presence.budget.charge_response(0),
+                )));
             }
         }
     }

@@ -36,7 +36,6 @@ const ANSWER_TIME_MAX: Duration = Duration::from_secs(1);
 /// Changes that come this close together are announced once.
 const CHANGES_GATHER: Duration = Duration::from_millis(20);
 
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Role {
     Consumer,
@@ -116,7 +115,10 @@ impl Presence {
             issued: Cell::new(0),
             changed: RefCell::default(),
             stirred: Notify::new(),
-            here, cores, couriers, budget,
+            here,
+            cores,
+            couriers,
+            budget,
         });
         spawn_local(inbox.serve(presence.clone()));
         spawn_local(presence.clone().announce_changes());
@@ -136,7 +138,12 @@ impl Presence {
         self.partitions.catalog().roster.me
     }
 
-    async fn ask<T: DeserializeOwned + Default>(&self, node: NodeId, kind: Kind, errand: impl Serialize) -> T {
+    async fn ask<T: DeserializeOwned + Default>(
+        &self,
+        node: NodeId,
+        kind: Kind,
+        errand: impl Serialize,
+    ) -> T {
         let answer = timeout(ANSWER_TIME_MAX, self.couriers.send(node, kind, errand)).await;
         answer.ok().flatten().unwrap_or_default()
     }
@@ -148,8 +155,11 @@ impl Presence {
             false => self.ask(node, Kind::Roll, &circle).await,
         };
         let mut members = join_all(self.nodes().into_iter().map(ask)).await.concat();
-        members.sort_by(|left, right| (&left.circle, &left.client).cmp(&(&right.circle, &right.client)));
-        members.dedup_by(|left, right| (&left.circle, &left.client) == (&right.circle, &right.client));
+        members.sort_by(|left, right| {
+            (&left.circle, &left.client).cmp(&(&right.circle, &right.client))
+        });
+        members
+            .dedup_by(|left, right| (&left.circle, &left.client) == (&right.circle, &right.client));
         members
     }
 
@@ -170,7 +180,8 @@ impl Presence {
 
     /// It is lost if the client has gone, or is behind with its reading.
     pub(crate) async fn tell(&self, member: &Member, notice: Notice) {
-        self.send(member.line.node, &Tidings::For(member.clone(), notice)).await;
+        self.send(member.line.node, &Tidings::For(member.clone(), notice))
+            .await;
     }
 
     async fn send(&self, node: NodeId, tidings: &Tidings) {
@@ -181,7 +192,12 @@ impl Presence {
     }
 
     async fn spread(&self, tidings: Tidings) {
-        join_all(self.nodes().into_iter().map(|node| self.send(node, &tidings))).await;
+        join_all(
+            self.nodes()
+                .into_iter()
+                .map(|node| self.send(node, &tidings)),
+        )
+        .await;
     }
 
     pub(super) async fn spread_here(&self, tidings: Tidings) {
@@ -204,10 +220,14 @@ impl Presence {
                 }
             }
             Tidings::Left(circle, client) => {
-                entries.extract_if(all_of(circle), |_, it| it.member.client == client).for_each(drop);
+                entries
+                    .extract_if(all_of(circle), |_, it| it.member.client == client)
+                    .for_each(drop);
             }
             Tidings::For(Member { circle, line, .. }, notice) => {
-                let entry = entries.get(&(circle, line.number)).filter(|it| it.member.line == line);
+                let entry = entries
+                    .get(&(circle, line.number))
+                    .filter(|it| it.member.line == line);
                 if let Some(entry) = entry.filter(|_| self.budget.has_room_for_response()) {
                     self.deliver(entry, notice);
                 }
@@ -220,7 +240,11 @@ impl Presence {
             Notice::Changed(group) => group.len(),
             Notice::Question { frame, .. } => frame.len(),
         };
-        drop(entry.notices.try_send((notice, self.budget.charge_response(bytes))));
+        drop(
+            entry
+                .notices
+                .try_send((notice, self.budget.charge_response(bytes))),
+        );
     }
 
     fn note_change(&self, (role, group): &Circle) {

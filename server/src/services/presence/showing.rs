@@ -16,8 +16,12 @@ impl Presence {
     /// Adds to `summaries`, which are of all groups that this node coordinates.
     pub(crate) async fn complete(&self, summaries: &mut Vec<Summary>) {
         let roll = self.roll(None).await;
-        let groups = roll.chunk_by(|left, right| left.circle == right.circle).map(|it| (&*it[0].circle.1, it.len()));
-        let mut sizes = BTreeMap::from_iter(groups.filter(|it| self.groups.coordinator_of(it.0) == Some(self.me())));
+        let groups = roll
+            .chunk_by(|left, right| left.circle == right.circle)
+            .map(|it| (&*it[0].circle.1, it.len()));
+        let mut sizes = BTreeMap::from_iter(
+            groups.filter(|it| self.groups.coordinator_of(it.0) == Some(self.me())),
+        );
         let listed = |group| ListedGroup {
             group_id: Str::copied(group),
             protocol_type: PROTOCOL_TYPE.into(),
@@ -25,11 +29,18 @@ impl Presence {
             group_type: "classic".into(),
         };
         for summary in &mut *summaries {
-            if let Some((group, members)) = sizes.remove_entry(&*summary.listed.group_id).filter(|_| summary.members == 0) {
+            if let Some((group, members)) = sizes
+                .remove_entry(&*summary.listed.group_id)
+                .filter(|_| summary.members == 0)
+            {
                 (summary.listed, summary.members) = (listed(group), members);
             }
         }
-        summaries.extend(sizes.into_iter().map(|(group, members)| Summary { listed: listed(group), offsets: Vec::new(), members }));
+        summaries.extend(sizes.into_iter().map(|(group, members)| Summary {
+            listed: listed(group),
+            offsets: Vec::new(),
+            members,
+        }));
     }
 
     /// Unless it has no such members.

@@ -53,7 +53,9 @@ pub(crate) enum Fault {
 impl From<PartitionError> for Fault {
     fn from(error: PartitionError) -> Self {
         match error {
-            PartitionError::Log(LogError::OffsetOutOfRange { start, end, .. }) => Self::OutOfRange(start, end),
+            PartitionError::Log(LogError::OffsetOutOfRange { start, end, .. }) => {
+                Self::OutOfRange(start, end)
+            }
             error => Self::Unavailable(error.to_string()),
         }
     }
@@ -83,7 +85,9 @@ impl Relay {
         let deadline = Instant::now() + PATIENCE;
         loop {
             match self.attempt(&task).await {
-                Err(Fault::Unavailable(_)) if Instant::now() + RETRY_WAIT < deadline => sleep(RETRY_WAIT).await,
+                Err(Fault::Unavailable(_)) if Instant::now() + RETRY_WAIT < deadline => {
+                    sleep(RETRY_WAIT).await
+                }
                 outcome => return outcome,
             }
         }
@@ -93,15 +97,22 @@ impl Relay {
         let log = task.log(self).await?;
         let (leader, me) = {
             let catalog = self.partitions.catalog();
-            let partition = catalog.by_id(log.topic).and_then(|it| it.topic.partition(log.partition));
-            (catalog.leader_of(partition.ok_or(Fault::Unknown)?), catalog.roster.me)
+            let partition = catalog
+                .by_id(log.topic)
+                .and_then(|it| it.topic.partition(log.partition));
+            (
+                catalog.leader_of(partition.ok_or(Fault::Unknown)?),
+                catalog.roster.me,
+            )
         };
         match leader {
             None => Err(Fault::Unavailable("the partition has no leader".into())),
             Some(node) if node == me => task.run(self).await,
             Some(node) => {
                 let answer = Box::pin(self.couriers.send(node, T::KIND, task)).await;
-                answer.unwrap_or_else(|| Err(Fault::Unavailable(format!("node {node} has not answered"))))
+                answer.unwrap_or_else(|| {
+                    Err(Fault::Unavailable(format!("node {node} has not answered")))
+                })
             }
         }
     }
@@ -116,7 +127,14 @@ impl Relay {
             return sleep(POLL_EVERY).await;
         };
         let mut subscription = Subscription::new(&self.partitions);
-        subscription.watch([(Tag(0), target, Bounds { start: page.start, end: page.end })]);
+        subscription.watch([(
+            Tag(0),
+            target,
+            Bounds {
+                start: page.start,
+                end: page.end,
+            },
+        )]);
         subscription.await_notice(std::future::pending()).await;
     }
 }

@@ -2,7 +2,9 @@
 
 use corewood_storage::LogId;
 use corewood_wire::Offset;
-use corewood_wire::kafka::offset_commit::{OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic};
+use corewood_wire::kafka::offset_commit::{
+    OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
 use corewood_wire::kafka::offset_fetch::OffsetFetchRequestTopics;
 use corewood_wire::kafka::{ErrorCode, Str};
 use serde::{Deserialize, Serialize};
@@ -14,13 +16,17 @@ fn fault(code: ErrorCode) -> Fault {
         ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::GROUP_ID_NOT_FOUND => {
             Fault::Refused("Kafka's clients are using a group of this name; choose another".into())
         }
-        _ if code.is_retriable() => Fault::Unavailable(format!("the group's coordinator has answered {code}")),
+        _ if code.is_retriable() => {
+            Fault::Unavailable(format!("the group's coordinator has answered {code}"))
+        }
         _ => Fault::Refused(format!("the group's coordinator has answered {code}")),
     }
 }
 
 fn name_of(relay: &Relay, log: LogId) -> Option<Str> {
-    Some(Str::copied(&relay.partitions.catalog().by_id(log.topic)?.topic.name))
+    Some(Str::copied(
+        &relay.partitions.catalog().by_id(log.topic)?.topic.name,
+    ))
 }
 
 /// Those of topics that have been deleted are left out.
@@ -44,19 +50,38 @@ impl Task for Commit {
             committed_offset,
             ..Default::default()
         };
-        let topics = self.offsets.chunk_by(|left, right| left.0.topic == right.0.topic).filter_map(|run| {
-            Some(OffsetCommitRequestTopic { name: name_of(relay, run[0].0)?, partitions: run.iter().map(entry).collect() })
-        });
+        let topics = self
+            .offsets
+            .chunk_by(|left, right| left.0.topic == right.0.topic)
+            .filter_map(|run| {
+                Some(OffsetCommitRequestTopic {
+                    name: name_of(relay, run[0].0)?,
+                    partitions: run.iter().map(entry).collect(),
+                })
+            });
         let request = OffsetCommitRequest {
             group_id: Str::copied(&self.group),
             generation_id_or_member_epoch: -1,
             topics: topics.collect(),
             ..Default::default()
         };
-        let taken = relay.groups.ask(&self.group, move |it, world| it.commit(&request, None, ErrorCode::GROUP_ID_NOT_FOUND, world));
-        let answer = taken.await.map_err(fault)?.await.or(Err(fault(ErrorCode::NOT_COORDINATOR)))?;
-        let mut codes = answer.topics.iter().flat_map(|it| &it.partitions).map(|it| it.error_code);
-        codes.find(|it| it.is_error()).map(fault).map_or(Ok(()), Err)
+        let taken = relay.groups.ask(&self.group, move |it, world| {
+            it.commit(&request, None, ErrorCode::GROUP_ID_NOT_FOUND, world)
+        });
+        let answer = taken
+            .await
+            .map_err(fault)?
+            .await
+            .or(Err(fault(ErrorCode::NOT_COORDINATOR)))?;
+        let mut codes = answer
+            .topics
+            .iter()
+            .flat_map(|it| &it.partitions)
+            .map(|it| it.error_code);
+        codes
+            .find(|it| it.is_error())
+            .map(fault)
+            .map_or(Ok(()), Err)
     }
 }
 
@@ -75,9 +100,17 @@ impl Task for Committed {
     }
 
     async fn run(&self, relay: &Relay) -> Result<Option<Offset>, Fault> {
-        let (group, name) = (self.group.clone(), name_of(relay, self.log).ok_or(Fault::Unknown)?);
-        let wanted = [OffsetFetchRequestTopics { name, partition_indexes: vec![self.log.partition] }];
-        let found = relay.groups.ask(&self.group, move |it, world| it.fetch(&group, Some(&wanted), world));
+        let (group, name) = (
+            self.group.clone(),
+            name_of(relay, self.log).ok_or(Fault::Unknown)?,
+        );
+        let wanted = [OffsetFetchRequestTopics {
+            name,
+            partition_indexes: vec![self.log.partition],
+        }];
+        let found = relay.groups.ask(&self.group, move |it, world| {
+            it.fetch(&group, Some(&wanted), world)
+        });
         let offset = found.await.map_err(fault)?[0].partitions[0].committed_offset;
         Ok((offset >= Offset(0)).then_some(offset))
     }

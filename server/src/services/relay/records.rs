@@ -34,17 +34,36 @@ impl Task for Write {
         Ok(self.log)
     }
 
-    async fn run(&self, relay @ Relay { partitions, held, .. }: &Relay) -> Result<Offset, Fault> {
-        let (target, now, mut intake) = (relay.target(self.log)?, runtime::now(), Intake::default());
+    async fn run(
+        &self,
+        relay @ Relay {
+            partitions, held, ..
+        }: &Relay,
+    ) -> Result<Offset, Fault> {
+        let (target, now, mut intake) =
+            (relay.target(self.log)?, runtime::now(), Intake::default());
         let refused = |error: BatchError| Fault::Refused(error.to_string());
         let (append, acks) = {
             let catalog = partitions.catalog();
             let hosted = catalog.by_id(self.log.topic).ok_or(Fault::Unknown)?;
-            let mut append = partitions.prepare(hosted, target, self.batch.clone(), true, now).map_err(refused)?;
-            held.sift(hosted, &mut append, self.hold.clone(), &mut intake, now).map_err(refused)?;
-            (append, if hosted.settings.replication_async { Acks::Leader } else { Acks::All(FOLLOWERS_WAIT_MAX) })
+            let mut append = partitions
+                .prepare(hosted, target, self.batch.clone(), true, now)
+                .map_err(refused)?;
+            held.sift(hosted, &mut append, self.hold.clone(), &mut intake, now)
+                .map_err(refused)?;
+            (
+                append,
+                if hosted.settings.replication_async {
+                    Acks::Leader
+                } else {
+                    Acks::All(FOLLOWERS_WAIT_MAX)
+                },
+            )
         };
-        let stored = held.append(vec![append], intake, acks, now).await.remove(0)?;
+        let stored = held
+            .append(vec![append], intake, acks, now)
+            .await
+            .remove(0)?;
         Ok(stored.appended.base_offset)
     }
 }
@@ -76,16 +95,34 @@ impl Task for Read {
     }
 
     async fn run(&self, relay: &Relay) -> Result<Page, Fault> {
-        let Self { log, offset, bytes_max } = *self;
-        let fetch = Fetch { target: relay.target(log)?, isolation: Isolation::Committed, offset, bytes_max };
+        let Self {
+            log,
+            offset,
+            bytes_max,
+        } = *self;
+        let fetch = Fetch {
+            target: relay.target(log)?,
+            isolation: Isolation::Committed,
+            offset,
+            bytes_max,
+        };
         let (loaded, mut shown) = (relay.partitions.load_from_afar(fetch).await?, Vec::new());
         for run in &loaded.runs {
             for batch in batches(run) {
                 let batch = batch.map_err(|it| PartitionError::Log(LogError::Unreadable(it)))?;
-                shown.extend(loaded.shows(batch.header()).then(|| run.slice_ref(batch.as_bytes())));
+                shown.extend(
+                    loaded
+                        .shows(batch.header())
+                        .then(|| run.slice_ref(batch.as_bytes())),
+                );
             }
         }
-        Ok(Page { batches: shown, next: loaded.next_offset, start: loaded.bounds.start, end: loaded.bounds.end })
+        Ok(Page {
+            batches: shown,
+            next: loaded.next_offset,
+            start: loaded.bounds.start,
+            end: loaded.bounds.end,
+        })
     }
 }
 
@@ -117,9 +154,17 @@ impl Task for Seek {
         };
         let target = relay.target(self.0)?;
         let queries = queries.into_iter().map(|it| (target, it)).collect();
-        let found = relay.partitions.look_up(queries, Isolation::Committed).await;
+        let found = relay
+            .partitions
+            .look_up(queries, Isolation::Committed)
+            .await;
         let found: Vec<_> = found.into_iter().collect::<Result<_, _>>()?;
-        Ok(found.into_iter().flatten().last().expect("a log has its ends").offset)
+        Ok(found
+            .into_iter()
+            .flatten()
+            .last()
+            .expect("a log has its ends")
+            .offset)
     }
 }
 
@@ -136,7 +181,10 @@ impl Task for Decide {
     }
 
     async fn run(&self, relay: &Relay) -> Result<(), Fault> {
-        Ok(relay.held.decide(relay.target(self.0)?, self.1.clone()).await?)
+        Ok(relay
+            .held
+            .decide(relay.target(self.0)?, self.1.clone())
+            .await?)
     }
 }
 
@@ -156,6 +204,13 @@ impl Task for Lock {
     }
 
     async fn run(&self, relay: &Relay) -> Result<bool, Fault> {
-        Ok(relay.locks.grant(relay.target(self.log)?, self.group.clone(), self.wish.clone()).await?)
+        Ok(relay
+            .locks
+            .grant(
+                relay.target(self.log)?,
+                self.group.clone(),
+                self.wish.clone(),
+            )
+            .await?)
     }
 }

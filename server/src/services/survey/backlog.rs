@@ -80,7 +80,8 @@ impl Survey {
     }
 
     pub(crate) async fn backlogs_here(&self) -> Backlogs {
-        let (mut summaries, has_all_groups) = self.groups.gather(|it, world| it.summaries(world)).await;
+        let (mut summaries, has_all_groups) =
+            self.groups.gather(|it, world| it.summaries(world)).await;
         self.presence.complete(&mut summaries).await;
         let (mut logs, mut turn) = (BTreeSet::new(), Turn::begin());
         for summary in &summaries {

@@ -61,6 +61,7 @@ macro_rules! with_request {
             AlterShareGroupOffsets => alter_share_group_offsets::AlterShareGroupOffsetsRequest,
             DeleteShareGroupOffsets => delete_share_group_offsets::DeleteShareGroupOffsetsRequest,
             AdministerHeld => administer_held::AdministerHeldRequest,
+            AdministerKeys => administer_keys::AdministerKeysRequest,
             SaslHandshake => sasl::SaslHandshakeRequest,
             SaslAuthenticate => sasl::SaslAuthenticateRequest,
             DescribeAcls => acls::DescribeAclsRequest,

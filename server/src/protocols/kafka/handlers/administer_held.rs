@@ -72,7 +72,8 @@ async fn answer(
         });
     }
     let inquiry = Inquiry {
-        wants_halves: false, after: request.after.0.map(read),
+        wants_halves: false,
+        after: request.after.0.map(read),
         limit: usize::try_from(request.limit)
             .unwrap_or(0)
             .min(MESSAGES_MAX),

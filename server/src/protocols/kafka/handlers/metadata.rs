@@ -121,7 +121,8 @@ async fn find_or_create(
     if may_create && !legal.is_internal() {
         call.require_creating(name)?;
         let topic = NewTopic::with_defaults(legal);
-        match broker.controller.ensure_topic(topic).await { Ok(()) => {}
+        match broker.controller.ensure_topic(topic).await {
+            Ok(()) => {}
             Err(ChangeError::NoController) => return Err(ErrorCode::LEADER_NOT_AVAILABLE),
             Err(error) => return Err(Refusal::from(error).code),
         }

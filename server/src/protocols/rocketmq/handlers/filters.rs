@@ -18,7 +18,10 @@ const ENTRY_BYTES: usize = 128;
 const EXPRESSION_BYTES_MAX: usize = 4 << 10;
 
 pub(super) fn unsupported() -> Refusal {
-    Refusal::new(result::BAD_FILTER, "SQL92 filters are not supported; filter by tags")
+    Refusal::new(
+        result::BAD_FILTER,
+        "SQL92 filters are not supported; filter by tags",
+    )
 }
 
 /// `None` is all, those without a tag included.
@@ -32,16 +35,28 @@ impl Filter {
         } else if expression.trim() == "*" || expression.len() > EXPRESSION_BYTES_MAX {
             return Ok(Self(None));
         }
-        let tags = BTreeSet::from_iter(expression.split("||").map(str::trim).filter(|it| !it.is_empty()).map(Into::into));
+        let tags = BTreeSet::from_iter(
+            expression
+                .split("||")
+                .map(str::trim)
+                .filter(|it| !it.is_empty())
+                .map(Into::into),
+        );
         Ok(Self((!tags.is_empty()).then(|| tags.into())))
     }
 
     pub(super) fn passes(&self, tag: Option<&str>) -> bool {
-        self.0.as_ref().is_none_or(|tags| tag.is_some_and(|it| tags.contains(it)))
+        self.0
+            .as_ref()
+            .is_none_or(|tags| tag.is_some_and(|it| tags.contains(it)))
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.0.iter().flat_map(|it| it.iter()).map(|it| ENTRY_BYTES + it.len()).sum()
+        self.0
+            .iter()
+            .flat_map(|it| it.iter())
+            .map(|it| ENTRY_BYTES + it.len())
+            .sum()
     }
 }
 
@@ -56,19 +71,44 @@ struct Entry {
 pub(in super::super) struct Filters(BTreeMap<String, BTreeMap<String, Entry>>);
 
 impl Filters {
-    pub(super) fn add(&mut self, group: &str, subscriptions: &[Subscription], budget: &Budget) -> Result<(), NoRoom> {
-        for Subscription { topic, expression, language, version } in subscriptions {
+    pub(super) fn add(
+        &mut self,
+        group: &str,
+        subscriptions: &[Subscription],
+        budget: &Budget,
+    ) -> Result<(), NoRoom> {
+        for Subscription {
+            topic,
+            expression,
+            language,
+            version,
+        } in subscriptions
+        {
             let filter = Filter::parse(language, expression);
-            let bytes = 2 * ENTRY_BYTES + group.len() + topic.len() + filter.as_ref().map_or(0, Filter::bytes);
-            let entry = Entry { _lease: budget.session(bytes).ok_or(NoRoom)?, version: *version, filter };
-            self.0.entry(group.into()).or_default().insert(topic.clone(), entry);
+            let bytes = 2 * ENTRY_BYTES
+                + group.len()
+                + topic.len()
+                + filter.as_ref().map_or(0, Filter::bytes);
+            let entry = Entry {
+                _lease: budget.session(bytes).ok_or(NoRoom)?,
+                version: *version,
+                filter,
+            };
+            self.0
+                .entry(group.into())
+                .or_default()
+                .insert(topic.clone(), entry);
         }
         Ok(())
     }
 
     /// For a pull that has only the `version` of its subscription.
     pub(super) fn find(&self, group: &str, topic: &str, version: i64) -> Outcome<Filter> {
-        let entry = self.0.get(group).and_then(|it| it.get(topic)).filter(|it| it.version >= version);
+        let entry = self
+            .0
+            .get(group)
+            .and_then(|it| it.get(topic))
+            .filter(|it| it.version >= version);
         entry.map_or(Ok(Filter::default()), |it| it.filter.clone())
     }
 }

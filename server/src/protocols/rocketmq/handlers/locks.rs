@@ -26,7 +26,9 @@ fn read(call: Call<'_>) -> Outcome<(Locking, Vec<(LogId, Queue)>)> {
         return Err(Refusal::invalid("name at most 16 queues in one request"));
     }
     for queue in std::mem::take(&mut request.queues) {
-        match call.with_topic(Operation::Read, &queue.topic, |it| queue_of(it, Some(&queue.broker_name))) {
+        match call.with_topic(Operation::Read, &queue.topic, |it| {
+            queue_of(it, Some(&queue.broker_name))
+        }) {
             Err(refusal) if refusal.code == result::NO_TOPIC => {}
             log => found.push((log?, queue)),
         }
@@ -35,23 +37,42 @@ fn read(call: Call<'_>) -> Outcome<(Locking, Vec<(LogId, Queue)>)> {
 }
 
 /// A doubt is an error. To leave the queue out would make its holder drop it.
-async fn grant(session: &Session, group: &str, wish: Wish, queues: Vec<(LogId, Queue)>) -> Outcome<Vec<Queue>> {
+async fn grant(
+    session: &Session,
+    group: &str,
+    wish: Wish,
+    queues: Vec<(LogId, Queue)>,
+) -> Outcome<Vec<Queue>> {
     let ask = async |(log, queue)| -> Outcome<_> {
-        let lock = Lock { group: group.into(), wish: wish.clone(), log };
+        let lock = Lock {
+            group: group.into(),
+            wish: wish.clone(),
+            log,
+        };
         Ok(session.broker.relay.perform(lock).await?.then_some(queue))
     };
-    Ok(try_join_all(queues.into_iter().map(ask)).await?.into_iter().flatten().collect())
+    Ok(try_join_all(queues.into_iter().map(ask))
+        .await?
+        .into_iter()
+        .flatten()
+        .collect())
 }
 
 pub(super) fn lock(call: Call<'_>) -> Outcome<Job> {
     let (Locking { group, client, .. }, queues) = read(call)?;
-    call.job(async move |session| Ok(Reply::json(&Locked { queues: grant(session, &group, Wish::Take(client), queues).await? })))
+    call.job(async move |session| {
+        Ok(Reply::json(&Locked {
+            queues: grant(session, &group, Wish::Take(client), queues).await?,
+        }))
+    })
 }
 
 pub(super) fn unlock(call: Call<'_>) -> Outcome<Job> {
     let (Locking { group, client, .. }, queues) = read(call)?;
     call.job(async move |session| {
         session.commits.flush(&group).await;
-        grant(session, &group, Wish::GiveUp(client), queues).await.map(|_| Reply::default())
+        grant(session, &group, Wish::GiveUp(client), queues)
+            .await
+            .map(|_| Reply::default())
     })
 }

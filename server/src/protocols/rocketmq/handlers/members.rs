@@ -15,7 +15,9 @@ const BODY_BYTES_MAX: usize = 1 << 20;
 
 pub(super) fn body<T: serde::de::DeserializeOwned>(call: Call<'_>) -> Outcome<T> {
     match call.command.body {
-        body if body.len() > BODY_BYTES_MAX => Err(Refusal::invalid("the request's body has more than 1 MiB")),
+        body if body.len() > BODY_BYTES_MAX => {
+            Err(Refusal::invalid("the request's body has more than 1 MiB"))
+        }
         body => Ok(bodies::decode(body)?),
     }
 }
@@ -23,22 +25,37 @@ pub(super) fn body<T: serde::de::DeserializeOwned>(call: Call<'_>) -> Outcome<T>
 /// It names all groups that the client consumes in. One that is refused does not keep it out of the rest.
 pub(super) fn heartbeat(call @ Call { session, .. }: Call<'_>) -> Outcome<Job> {
     let (beat, now): (Heartbeat, _) = (body(call)?, Instant::now());
-    let (client, mut filters, mut outcome) = (check_name(&beat.client)?, Filters::default(), Ok(()));
+    let (client, mut filters, mut outcome) =
+        (check_name(&beat.client)?, Filters::default(), Ok(()));
     let full = |error: NoRoom| Refusal::new(result::NOT_AVAILABLE, error.to_string());
-    let confirm = |role, group: &str| session.attendance.confirm((role, group.into()), client, now).map_err(full);
+    let confirm = |role, group: &str| {
+        session
+            .attendance
+            .confirm((role, group.into()), client, now)
+            .map_err(full)
+    };
     session.filters.take();
     for producer in &beat.producers {
-        outcome = outcome.and(check_name(&producer.group).and_then(|it| confirm(Role::Producer, it)));
+        outcome =
+            outcome.and(check_name(&producer.group).and_then(|it| confirm(Role::Producer, it)));
     }
     for consumer in &beat.consumers {
         let mut join = || {
-            filters.add(call.group(&consumer.group)?, &consumer.subscriptions, &session.broker.budget).map_err(full)?;
+            filters
+                .add(
+                    call.group(&consumer.group)?,
+                    &consumer.subscriptions,
+                    &session.broker.budget,
+                )
+                .map_err(full)?;
             confirm(Role::Consumer, &consumer.group)
         };
         outcome = outcome.and(join());
     }
     session.filters.replace(filters);
-    session.attendance.leave(|circle, heard| circle.0 == Role::Consumer && heard != now);
+    session
+        .attendance
+        .leave(|circle, heard| circle.0 == Role::Consumer && heard != now);
     let is_consumer = !beat.consumers.is_empty();
     call.job(async move |session| {
         // So that the group has a coordinator, at which operators find it.
@@ -51,12 +68,15 @@ pub(super) fn heartbeat(call @ Call { session, .. }: Call<'_>) -> Outcome<Job> {
 
 pub(super) fn unregister(call: Call<'_>) -> Outcome<Job> {
     let client = check_name(call.text("clientID")?)?.to_owned();
-    let named = [(Role::Consumer, "consumerGroup"), (Role::Producer, "producerGroup")];
-    let circles: [Option<Circle>; 2] = named.map(|(role, field)| Some((role, call.command.field(field)?.into())));
+    let named = [
+        (Role::Consumer, "consumerGroup"),
+        (Role::Producer, "producerGroup"),
+    ];
+    let circles: [Option<Circle>; 2] =
+        named.map(|(role, field)| Some((role, call.command.field(field)?.into())));
     // Only a member of a group can take anybody out of it.
     call.job(async move |session| {
         for circle in circles.into_iter().flatten() {
-            
             session.commits.flush(&circle.1).await;
             session.attendance.resign(circle, &client).await;
         }
@@ -65,12 +85,20 @@ pub(super) fn unregister(call: Call<'_>) -> Outcome<Job> {
 }
 
 pub(super) fn list(call: Call<'_>) -> Outcome<Job> {
-    let circle = (Role::Consumer, call.group(call.text("consumerGroup")?)?.into());
+    let circle = (
+        Role::Consumer,
+        call.group(call.text("consumerGroup")?)?.into(),
+    );
     call.job(async move |session| {
         let roll = session.broker.presence.roll(Some(circle)).await;
         match roll.is_empty() {
-            true => Err(Refusal::new(result::SYSTEM_ERROR, "the group has no consumer")),
-            false => Ok(Reply::json(&Consumers { clients: roll.iter().map(|it| it.client.to_string()).collect() })),
+            true => Err(Refusal::new(
+                result::SYSTEM_ERROR,
+                "the group has no consumer",
+            )),
+            false => Ok(Reply::json(&Consumers {
+                clients: roll.iter().map(|it| it.client.to_string()).collect(),
+            })),
         }
     })
 }

@@ -48,6 +48,9 @@ pub(super) fn begin(call: Call<'_>, lease: &mut Option<Lease>) -> Outcome<Job> {
         request::DELETE_TOPIC | request::FORGET_TOPIC => topics::delete(call),
         request::LIST_TOPICS => topics::list(call),
         request::CHECK_FILTER => Err(filters::unsupported()),
-        code => Err(Refusal::new(result::NOT_SUPPORTED, format!("request type {code} not supported"))),
+        code => Err(Refusal::new(
+            result::NOT_SUPPORTED,
+            format!("request type {code} not supported"),
+        )),
     }
 }

@@ -14,23 +14,39 @@ fn answer(offset: Offset) -> Outcome {
 }
 
 pub(super) fn query(call: Call<'_>) -> Outcome<Job> {
-    let (group, log) = (call.group(call.text("consumerGroup")?)?.to_owned(), call.queue(Operation::Read)?);
+    let (group, log) = (
+        call.group(call.text("consumerGroup")?)?.to_owned(),
+        call.queue(Operation::Read)?,
+    );
     // Wherever a consumer starts in its topics, it must not skip its retries.
     let fallback = names::retrying_group(call.text("topic")?).map(|_| Offset(0));
     call.job(async move |session| {
         session.commits.flush(&group).await;
-        let stored = session.broker.relay.perform(Committed { group, log }).await?;
-        answer(stored.or(fallback).ok_or(Refusal::new(result::NO_OFFSET, "the group has no offset in this queue"))?)
+        let stored = session
+            .broker
+            .relay
+            .perform(Committed { group, log })
+            .await?;
+        answer(stored.or(fallback).ok_or(Refusal::new(
+            result::NO_OFFSET,
+            "the group has no offset in this queue",
+        ))?)
     })
 }
 
 pub(super) fn update(call: Call<'_>) -> Outcome<Job> {
-    let (group, log) = (call.group(call.text("consumerGroup")?)?.to_owned(), call.queue(Operation::Read)?);
+    let (group, log) = (
+        call.group(call.text("consumerGroup")?)?.to_owned(),
+        call.queue(Operation::Read)?,
+    );
     let offset = Offset(call.number("commitOffset")?);
     if offset < Offset(0) {
         return Err(Refusal::invalid("an offset cannot be negative"));
     } else if !call.session.commits.note(&group, log, offset) {
-        return Err(Refusal::new(result::NOT_AVAILABLE, "the server has no memory for more offsets now"));
+        return Err(Refusal::new(
+            result::NOT_AVAILABLE,
+            "the server has no memory for more offsets now",
+        ));
     }
     call.job(async move |session| {
         session.commits.store(&group).await?;
@@ -46,13 +62,19 @@ pub(super) fn seek(call: Call<'_>, mark: Mark) -> Outcome<Job> {
 /// The first message from a time on, or with the upper boundary the last one up to it.
 pub(super) fn search(call: Call<'_>) -> Outcome<Job> {
     let time = call.number::<i64>("timestamp")?.max(0);
-    if !call.command.field("boundaryType").is_some_and(|it| it.eq_ignore_ascii_case("upper")) {
+    if !call
+        .command
+        .field("boundaryType")
+        .is_some_and(|it| it.eq_ignore_ascii_case("upper"))
+    {
         return seek(call, Mark::Time(Timestamp(time)));
     }
     let log = call.queue(Operation::Describe)?;
     call.job(async move |session| {
         let relay = &session.broker.relay;
-        let later = relay.perform(Seek(log, Mark::Time(Timestamp(time.saturating_add(1))))).await?;
+        let later = relay
+            .perform(Seek(log, Mark::Time(Timestamp(time.saturating_add(1)))))
+            .await?;
         answer(relay.perform(Seek(log, Mark::Start)).await?.max(later + -1))
     })
 }

@@ -46,32 +46,80 @@ struct Pull {
 }
 
 pub(super) fn begin(call @ Call { session, command }: Call<'_>, lease: Lease) -> Outcome<Job> {
-    let (group, topic, log) = (call.group(call.text("consumerGroup")?)?, call.text("topic")?, call.queue(Operation::Read)?);
+    let (group, topic, log) = (
+        call.group(call.text("consumerGroup")?)?,
+        call.text("topic")?,
+        call.queue(Operation::Read)?,
+    );
     let flags = call.optional("sysFlag")?.unwrap_or(0_i32);
-    let given = Filter::parse(command.field("expressionType").unwrap_or_default(), command.field("subscription").unwrap_or_default())?;
+    let given = Filter::parse(
+        command.field("expressionType").unwrap_or_default(),
+        command.field("subscription").unwrap_or_default(),
+    )?;
     // The Go client calls every filter one of tags here, and says the truth in its heartbeat.
-    let known = session.filters.borrow().find(group, topic, call.optional("subVersion")?.unwrap_or(0))?;
-    let wait = call.optional::<i64>("suspendTimeoutMillis")?.filter(|_| flags & MAY_WAIT != 0).unwrap_or(0);
-    let limit = |name| Ok::<_, Refusal>(call.optional::<i64>(name)?.filter(|it| *it > 0).map_or(usize::MAX, |it| it as usize));
-    let quota = session.visitor.borrow().quota(Direction::Consume).map_or(usize::MAX, |it| it as usize);
+    let known =
+        session
+            .filters
+            .borrow()
+            .find(group, topic, call.optional("subVersion")?.unwrap_or(0))?;
+    let wait = call
+        .optional::<i64>("suspendTimeoutMillis")?
+        .filter(|_| flags & MAY_WAIT != 0)
+        .unwrap_or(0);
+    let limit = |name| {
+        Ok::<_, Refusal>(
+            call.optional::<i64>(name)?
+                .filter(|it| *it > 0)
+                .map_or(usize::MAX, |it| it as usize),
+        )
+    };
+    let quota = session
+        .visitor
+        .borrow()
+        .quota(Direction::Consume)
+        .map_or(usize::MAX, |it| it as usize);
     let pull = Pull {
-        view: View { is_retry: names::retrying_group(topic) == Some(group), topic: topic.into(), host: session.host, log },
+        view: View {
+            is_retry: names::retrying_group(topic) == Some(group),
+            topic: topic.into(),
+            host: session.host,
+            log,
+        },
         offset: Offset(call.number("queueOffset")?),
-        filter: if flags & HAS_FILTER != 0 { given } else { known },
+        filter: if flags & HAS_FILTER != 0 {
+            given
+        } else {
+            known
+        },
         count_max: limit("maxMsgNums")?,
         bytes_max: limit("maxMsgBytes")?.min(BYTES_MAX).min(quota),
         wait: Duration::from_millis(wait.max(0) as u64).min(WAIT_MAX),
     };
-    if let Some(offset @ 0..) = call.optional("commitOffset")?.filter(|_| flags & COMMITS != 0) {
+    if let Some(offset @ 0..) = call
+        .optional("commitOffset")?
+        .filter(|_| flags & COMMITS != 0)
+    {
         session.commits.note(group, log, Offset(offset));
     }
-    let lease = session.broker.budget.session(WAITING_BYTES + pull.filter.bytes()).unwrap_or(lease);
+    let lease = session
+        .broker
+        .budget
+        .session(WAITING_BYTES + pull.filter.bytes())
+        .unwrap_or(lease);
     call.job(async move |session| pull.run(session, &lease).await)
 }
 
 fn answer(code: i16, next: Offset, bounds: Range<Offset>, body: Vec<u8>) -> Reply {
-    let reply = Reply { code, body, ..Reply::default() }.with("suggestWhichBrokerId", 0);
-    reply.with("nextBeginOffset", next).with("minOffset", bounds.start).with("maxOffset", bounds.end)
+    let reply = Reply {
+        code,
+        body,
+        ..Reply::default()
+    }
+    .with("suggestWhichBrokerId", 0);
+    reply
+        .with("nextBeginOffset", next)
+        .with("minOffset", bounds.start)
+        .with("maxOffset", bounds.end)
 }
 
 impl Pull {
@@ -90,40 +138,79 @@ impl Pull {
         });
         let deadline = Instant::now() + self.wait;
         loop {
-            let reading = broker.budget.reserve_response(BYTES_MAX + STOCK_BYTES).await;
-            let page = match broker.relay.perform(Read { log, offset, bytes_max: BYTES_MAX }).await {
+            let reading = broker
+                .budget
+                .reserve_response(BYTES_MAX + STOCK_BYTES)
+                .await;
+            let page = match broker
+                .relay
+                .perform(Read {
+                    log,
+                    offset,
+                    bytes_max: BYTES_MAX,
+                })
+                .await
+            {
                 Err(Fault::OutOfRange(start, end)) => {
-                    return Ok(answer(result::OFFSET_MOVED, offset.clamp(start, end), start..end, Vec::new()));
+                    return Ok(answer(
+                        result::OFFSET_MOVED,
+                        offset.clamp(start, end),
+                        start..end,
+                        Vec::new(),
+                    ));
                 }
                 page => page?,
             };
             drop(reading);
             if page.next > offset {
-                let stock = broker.partitions.with_decompressor(|it| Stock::new(&self.view, &page, offset, it));
-                return self.serve(session, stock.map_err(|error| Refusal::new(result::SYSTEM_ERROR, error.to_string()))?);
+                let stock = broker
+                    .partitions
+                    .with_decompressor(|it| Stock::new(&self.view, &page, offset, it));
+                return self.serve(
+                    session,
+                    stock.map_err(|error| Refusal::new(result::SYSTEM_ERROR, error.to_string()))?,
+                );
             }
-            let has_news = Instant::now() < deadline && tokio::select! {
-                biased;
-                () = &mut time_is_up => false,
-                () = broker.relay.news(log, &page) => true,
-            };
+            let has_news = Instant::now() < deadline
+                && tokio::select! {
+                    biased;
+                    () = &mut time_is_up => false,
+                    () = broker.relay.news(log, &page) => true,
+                };
             if !has_news {
-                return Ok(answer(result::NOTHING_NEW, offset, page.start..page.end, Vec::new()));
+                return Ok(answer(
+                    result::NOTHING_NEW,
+                    offset,
+                    page.start..page.end,
+                    Vec::new(),
+                ));
             }
         }
     }
 
     fn serve(&self, session: &Session, mut stock: Stock) -> Outcome {
-        let (first, body) = (stock.next(), stock.take(&self.filter, self.count_max, self.bytes_max));
+        let (first, body) = (
+            stock.next(),
+            stock.take(&self.filter, self.count_max, self.bytes_max),
+        );
         if body.len() > MESSAGE_BYTES_MAX {
-            let remark = format!("a message from offset {first} on is too large for RocketMQ's clients; move the group past it");
+            let remark = format!(
+                "a message from offset {first} on is too large for RocketMQ's clients; move the group past it"
+            );
             return Err(Refusal::new(result::SYSTEM_ERROR, remark));
         }
         session.charge(Direction::Consume, body.len());
         session.broker.partitions.meters.counts().fetched_by_read += body.len() as u64;
-        let code = if body.is_empty() { result::NOTHING_MATCHED } else { result::SUCCESS };
+        let code = if body.is_empty() {
+            result::NOTHING_MATCHED
+        } else {
+            result::SUCCESS
+        };
         let reply = answer(code, stock.next(), stock.bounds.clone(), body);
-        session.stocks.borrow_mut().keep(&self.view, stock, &session.broker.budget, Instant::now());
+        session
+            .stocks
+            .borrow_mut()
+            .keep(&self.view, stock, &session.broker.budget, Instant::now());
         Ok(reply)
     }
 }

@@ -30,7 +30,10 @@ const FIRST_LEVEL: i64 = 3;
 const READING_BYTES: usize = 256 << 10;
 
 async fn only_queue(session: &Session, topic: &str) -> Outcome<LogId> {
-    Ok(LogId { topic: ensure_topic(&session.broker, topic, 1).await?.topic.id, partition: 0 })
+    Ok(LogId {
+        topic: ensure_topic(&session.broker, topic, 1).await?.topic.id,
+        partition: 0,
+    })
 }
 
 pub(super) async fn dead_letters(session: &Session, group: &str) -> Outcome<LogId> {
@@ -39,36 +42,88 @@ pub(super) async fn dead_letters(session: &Session, group: &str) -> Outcome<LogI
 
 /// For a message that a client has sent to the retry queue itself, with a count that compares so with its
 /// limit. An orderly consumer does that when it has given up, and has the queue locked.
-pub(super) async fn is_exhausted(session: &Session, group: &str, log: LogId, excess: Ordering) -> Outcome<bool> {
+pub(super) async fn is_exhausted(
+    session: &Session,
+    group: &str,
+    log: LogId,
+    excess: Ordering,
+) -> Outcome<bool> {
     Ok(match excess {
-        Ordering::Equal => session.broker.relay.perform(Lock { log, group: group.into(), wish: Wish::Look }).await?,
+        Ordering::Equal => {
+            session
+                .broker
+                .relay
+                .perform(Lock {
+                    log,
+                    group: group.into(),
+                    wish: Wish::Look,
+                })
+                .await?
+        }
         excess => excess.is_gt(),
     })
 }
 
 pub(super) fn send_back(call: Call<'_>) -> Outcome<Job> {
     let group = call.group(call.text("group")?)?.to_owned();
-    let Handle { is_retry, partition, offset } = Handle::unpack(call.number("offset")?);
-    let topic = if is_retry { names::retry_topic(&group) } else { call.text("originTopic")?.to_owned() };
-    let log = call.with_topic(Operation::Read, &topic, |it| Ok(LogId { topic: it.topic.id, partition }))?;
-    let view = View { host: call.session.host, topic, log, is_retry };
+    let Handle {
+        is_retry,
+        partition,
+        offset,
+    } = Handle::unpack(call.number("offset")?);
+    let topic = if is_retry {
+        names::retry_topic(&group)
+    } else {
+        call.text("originTopic")?.to_owned()
+    };
+    let log = call.with_topic(Operation::Read, &topic, |it| {
+        Ok(LogId {
+            topic: it.topic.id,
+            partition,
+        })
+    })?;
+    let view = View {
+        host: call.session.host,
+        topic,
+        log,
+        is_retry,
+    };
     let level = call.optional("delayLevel")?.unwrap_or(0_i64);
     let times_max = call.optional("maxReconsumeTimes")?.unwrap_or(TIMES_MAX);
     call.job(async move |session| {
         let broker = &session.broker;
         let reading = broker.budget.reserve_response(READING_BYTES).await;
-        let page = broker.relay.perform(Read { log, offset, bytes_max: 1 }).await?;
-        let found = broker.partitions.with_decompressor(|it| copy(&view, page.batches.first()?, offset, it));
-        let (batch, times) = found.ok_or(Refusal::new(result::SYSTEM_ERROR, "there is no such message"))?;
+        let page = broker
+            .relay
+            .perform(Read {
+                log,
+                offset,
+                bytes_max: 1,
+            })
+            .await?;
+        let found = broker
+            .partitions
+            .with_decompressor(|it| copy(&view, page.batches.first()?, offset, it));
+        let (batch, times) = found.ok_or(Refusal::new(
+            result::SYSTEM_ERROR,
+            "there is no such message",
+        ))?;
         drop((page, reading));
         let _lease = broker.budget.charge_response(batch.len());
         session.charge(Direction::Produce, batch.len());
         let (log, hold) = match level {
             _ if level < 0 || times >= times_max => (dead_letters(session, &group).await?, None),
             level => {
-                let level = if level == 0 { FIRST_LEVEL + i64::from(times) } else { level };
+                let level = if level == 0 {
+                    FIRST_LEVEL + i64::from(times)
+                } else {
+                    level
+                };
                 let due = records::due_at_level(level, runtime::now());
-                (only_queue(session, &names::retry_topic(&group)).await?, Some(Hold::Until(due)))
+                (
+                    only_queue(session, &names::retry_topic(&group)).await?,
+                    Some(Hold::Until(due)),
+                )
             }
         };
         broker.relay.perform(Write { log, batch, hold }).await?;
@@ -77,8 +132,17 @@ pub(super) fn send_back(call: Call<'_>) -> Outcome<Job> {
 }
 
 /// The message at `offset` as it is to be tried next, and how often it had been tried again.
-fn copy(view: &View, batch: &[u8], offset: Offset, decompressor: &mut Decompressor) -> Option<(Bytes, i32)> {
-    let mut records = Batch::parse(batch).ok()?.records(decompressor).ok()?.map_while(Result::ok);
+fn copy(
+    view: &View,
+    batch: &[u8],
+    offset: Offset,
+    decompressor: &mut Decompressor,
+) -> Option<(Bytes, i32)> {
+    let mut records = Batch::parse(batch)
+        .ok()?
+        .records(decompressor)
+        .ok()?
+        .map_while(Result::ok);
     let (record, mut scratch) = (records.find(|it| it.offset == offset)?, String::new());
     let pulled = view.show(Stored::from_record(&record), &mut scratch);
     let (mut text, mut id, mut builder) = (String::new(), String::new(), BatchBuilder::new());
@@ -89,7 +153,18 @@ fn copy(view: &View, batch: &[u8], offset: Offset, decompressor: &mut Decompress
         }
     }
     text.push_str(pulled.content.properties);
-    let history = History { born: pulled.born, reconsume_times: pulled.reconsume_times.saturating_add(1) };
-    records::push(&mut builder, Content { properties: &text, ..pulled.content }, history, runtime::now());
+    let history = History {
+        born: pulled.born,
+        reconsume_times: pulled.reconsume_times.saturating_add(1),
+    };
+    records::push(
+        &mut builder,
+        Content {
+            properties: &text,
+            ..pulled.content
+        },
+        history,
+        runtime::now(),
+    );
     Some((builder.finish(), pulled.reconsume_times))
 }

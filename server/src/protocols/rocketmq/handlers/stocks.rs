@@ -38,20 +38,39 @@ pub(super) struct Stock {
 
 impl Stock {
     /// Of what `page` has from `offset` on.
-    pub(super) fn new(view: &View, page: &Page, offset: Offset, decompressor: &mut Decompressor) -> Result<Self, BatchError> {
-        let bytes = Vec::with_capacity(STOCK_BYTES.min(page.batches.iter().map(|it| it.len() * 5 / 4).sum()));
-        let mut stock = Self { items: VecDeque::new(), rest: page.next.max(offset), bounds: page.start..page.end, bytes };
+    pub(super) fn new(
+        view: &View,
+        page: &Page,
+        offset: Offset,
+        decompressor: &mut Decompressor,
+    ) -> Result<Self, BatchError> {
+        let bytes = Vec::with_capacity(
+            STOCK_BYTES.min(page.batches.iter().map(|it| it.len() * 5 / 4).sum()),
+        );
+        let mut stock = Self {
+            items: VecDeque::new(),
+            rest: page.next.max(offset),
+            bounds: page.start..page.end,
+            bytes,
+        };
         let mut scratch = String::new();
         for batch in &page.batches {
             for record in Batch::parse(batch)?.records(decompressor)? {
                 let (record, start) = (record?, stock.bytes.len());
                 if start >= STOCK_BYTES {
-                    return Ok(Self { rest: record.offset, ..stock });
+                    return Ok(Self {
+                        rest: record.offset,
+                        ..stock
+                    });
                 } else if record.offset >= offset {
                     let pulled = view.show(Stored::from_record(&record), &mut scratch);
                     pulled.put(&mut stock.bytes);
                     let tag = property(pulled.content.properties, TAGS).map(Into::into);
-                    stock.items.push_back(Item { offset: record.offset, bytes: start..stock.bytes.len(), tag });
+                    stock.items.push_back(Item {
+                        offset: record.offset,
+                        bytes: start..stock.bytes.len(),
+                        tag,
+                    });
                 }
             }
         }
@@ -65,7 +84,12 @@ impl Stock {
 
     /// Gives at most `count` messages that pass `filter`, and beyond the first at most `bytes`.
     pub(super) fn take(&mut self, filter: &Filter, mut count: usize, bytes: usize) -> Vec<u8> {
-        let likely = self.items.iter().take(count).map(|it| it.bytes.len()).sum::<usize>();
+        let likely = self
+            .items
+            .iter()
+            .take(count)
+            .map(|it| it.bytes.len())
+            .sum::<usize>();
         let mut body = Vec::with_capacity(likely.min(bytes));
         while let Some(item) = self.items.front() {
             if filter.passes(item.tag.as_deref()) {
@@ -97,7 +121,8 @@ impl Stocks {
     pub(super) fn keep(&mut self, view: &View, stock: Stock, budget: &Budget, now: Instant) {
         let bytes = stock.bytes.capacity() + 2 * stock.items.capacity() * size_of::<Item>();
         if let Some(lease) = budget.spare(bytes).filter(|_| !stock.items.is_empty()) {
-            self.0.insert((view.log, view.is_retry, stock.next()), (stock, now, lease));
+            self.0
+                .insert((view.log, view.is_retry, stock.next()), (stock, now, lease));
         }
     }
 

@@ -100,7 +100,10 @@ impl Coordinator {
 
     /// Without their offsets.
     pub(crate) fn list(&self) -> Vec<Summary> {
-        self.groups.values().map(|group| group.summary(Vec::new())).collect()
+        self.groups
+            .values()
+            .map(|group| group.summary(Vec::new()))
+            .collect()
     }
 
     pub(crate) fn summaries(&self, World { topics, .. }: World<'_>) -> Vec<Summary> {
@@ -109,7 +112,19 @@ impl Coordinator {
                 .offsets
                 .iter()
                 .filter(|(topic, partition, it)| it.applies(topic, *partition, topics));
-            group.summary(offsets.map(|(_, partition, it)| (LogId { topic: it.topic_id, partition }, it.offset)).collect())
+            group.summary(
+                offsets
+                    .map(|(_, partition, it)| {
+                        (
+                            LogId {
+                                topic: it.topic_id,
+                                partition,
+                            },
+                            it.offset,
+                        )
+                    })
+                    .collect(),
+            )
         };
         self.groups.values().map(|group| summary(group)).collect()
     }
@@ -118,7 +133,11 @@ impl Coordinator {
 impl Group {
     fn summary(&self, offsets: Vec<(LogId, Offset)>) -> Summary {
         let members = self.team.as_ref().map_or(self.members.len(), |it| it.len());
-        Summary { listed: self.listed(), members, offsets }
+        Summary {
+            listed: self.listed(),
+            members,
+            offsets,
+        }
     }
 
     fn listed(&self) -> ListedGroup {

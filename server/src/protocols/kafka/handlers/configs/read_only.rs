@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::cluster::{Kind, Roster, Source};
-use crate::protocols::kafka::Profile;
+use crate::protocols::Profile;
 use crate::settings::Settings;
 
 pub(super) struct ReadOnly {

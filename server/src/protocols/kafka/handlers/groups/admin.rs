@@ -101,7 +101,9 @@ pub(crate) async fn delete(call: Call<'_>, request: DeleteGroupsRequest) -> Dele
         let id = group_id.clone();
         let taken = async {
             shares::offsets::forget_all(call, &group_id).await?;
-            if call.may(Operation::Delete, On::Group(&id)) && call.broker.presence.describe(&id).await.is_some() {
+            if call.may(Operation::Delete, On::Group(&id))
+                && call.broker.presence.describe(&id).await.is_some()
+            {
                 return Err(ErrorCode::NON_EMPTY_GROUP);
             }
             ask(call, Operation::Delete, &group_id, move |it, world| {
