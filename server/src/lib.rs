@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `daemon` | start-up, the listener and shutdown |
 //! | `protocols` | requests and responses: thin adapters |
-//! | `services` | access control, consumer groups, transactions, held messages, queues and surveys |
+//! | `services` | access control, consumer groups, transactions, held messages, queues, locks, the relay and surveys |
 //! | `partitions` | appending to and reading from any partition, from any core; replication |
 //! | `cluster` | metadata: which nodes, topics and users exist, and who leads |
 //! | `runtime` | mailboxes between cores, sockets, TLS and the memory budget |
