@@ -7,7 +7,9 @@ import re
 import subprocess
 from pathlib import Path
 
+from harness.broker import running
 from harness.paths import CACHE, INTEROP, ROOT
+from harness.security import add_user, as_admin, secured, settle
 from harness.tools import run
 
 PASSING = [
@@ -48,10 +50,10 @@ PASSING = [
     "TestUnknownGroupOffsetFetchPinned",
 ]
 
+WITH_SCRAM = ["TestSCRAMAuth", "TestSCRAMAuthBadCredentials"]
+
 LEFT_OUT = {
-    "TestOAuthAuth": "SASL",
-    "TestSCRAMAuth": "SASL",
-    "TestSCRAMAuthBadCredentials": "SASL",
+    "TestOAuthAuth": "OAUTHBEARER",
     "TestIssueProduceBrokerTooOldFailsRecords": "a broker that hides Produce 2, unlike Kafka",
 }
 
@@ -63,10 +65,10 @@ def pattern(names):
     return "|".join("/".join(f"^{level}$" for level in name.split("/")) for name in names)
 
 
-def test_the_integration_tests_pass(broker):
+def check(names, broker, **variables):
     command = (
         *(CACHE / "franz-go" / "kgo.test", "-test.v", "-test.parallel=8"),
-        *(f"-test.run={pattern(PASSING)}", f"-test.skip={pattern(LEFT_OUT)}"),
+        *(f"-test.run={pattern(names)}", f"-test.skip={pattern(LEFT_OUT)}"),
         f"-test.timeout={SECONDS_MAX}s",
     )
     # Nothing is inherited, since other KGO_ variables name other brokers.
@@ -75,6 +77,7 @@ def test_the_integration_tests_pass(broker):
         "KGO_TEST_RF": str(len(broker.nodes)),
         "KGO_TEST_RECORDS": "10000",
         "KGO_LOG_LEVEL": "none",
+        **variables,
     }
 
     done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=False)
@@ -82,8 +85,22 @@ def test_the_integration_tests_pass(broker):
     print(done.stdout)
     outcomes = {name: word for word, name in re.findall(r"--- ([A-Z]+): (\S+)", done.stdout)}
     assert {name: word for name, word in outcomes.items() if word != "PASS"} == {}
-    assert set(PASSING) - outcomes.keys() == set()
+    assert set(names) - outcomes.keys() == set()
     assert done.returncode == 0
+
+
+def test_the_integration_tests_pass(broker):
+    check(PASSING, broker)
+
+
+def test_those_of_scram_pass(broker):
+    with running(secured(broker.program)) as started:
+        guarded = as_admin(started)
+        login = add_user(guarded, "franz")
+        settle(guarded)
+        for bits in (256, 512):
+            scram = f"{login.user}:{login.password}:{bits}"
+            check(WITH_SCRAM, guarded, KGO_TEST_SCRAM=scram, KGO_TEST_SCRAM_SEEDS=guarded.address)
 
 
 def test_every_integration_test_is_listed():
@@ -95,7 +112,7 @@ def test_every_integration_test_is_listed():
 
     integration = {name for name, body in tests if re.search(r"newTestClient|adm\(|Seeds,", body)}
 
-    assert integration == {*PASSING, *(name.split("/")[0] for name in LEFT_OUT)}
+    assert integration == {*PASSING, *WITH_SCRAM, *(name.split("/")[0] for name in LEFT_OUT)}
 
 
 def test_the_manual_names_those_left_out():

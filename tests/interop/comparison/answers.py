@@ -45,7 +45,7 @@ _PROSE = {
 _KEYS = (
     *("name", "topic", "topic_id", "resource_type", "resource_name", "group_id", "key", "api_key"),
     *("partition", "partition_index", "index", "member_id", "batch_index"),
-    *("transactional_id", "producer_id"),
+    *("transactional_id", "producer_id", "user", "mechanism"),
 )
 _ORDERED = {"acquired_records", "synonyms"}
 

@@ -6,12 +6,17 @@ from dataclasses import dataclass
 OFFSET_OUT_OF_RANGE = 1
 INVALID_TOPIC = 17
 INVALID_GROUP_ID = 24
+ILLEGAL_SASL_STATE = 34
+UNSUPPORTED_VERSION = 35
 INVALID_CONFIG = 40
 INVALID_REQUEST = 42
+SASL_AUTHENTICATION_FAILED = 58
 FETCH_SESSION_ID_NOT_FOUND = 70
 UNSUPPORTED_COMPRESSION_TYPE = 76
 INVALID_RECORD = 87
 PRODUCER_FENCED = 90
+UNACCEPTABLE_CREDENTIAL = 93
+UNKNOWN_TOPIC_ID = 100
 SHARE_SESSION_NOT_FOUND = 122
 
 
@@ -78,12 +83,15 @@ REFUSED_VERDICTS = [
     *("backwards", "out of order", "overlapping", "no types", "too few types", "unknown type"),
     *("renewal without the flag", "another's", "partly another's", "past the end"),
     *("again, after the start", "no longer held", "renews another's", "may not renew"),
-    *("unknown partition", "unknown topic"),
+    "unknown partition",
 ]
 NO_LEADER: dict[str, object] = {r"current_leader\.leader_(id|epoch)": -1}
 ALTER = "AlterConfigs IncrementalAlterConfigs"
 SHARE = "ShareFetch ShareAcknowledge"
 SHARE_OFFSETS = "DescribeShareGroupOffsets AlterShareGroupOffsets DeleteShareGroupOffsets"
+SASL = "SaslHandshake SaslAuthenticate"
+UNKNOWN_KINDS = ["unknown resource type", "unknown pattern type"]
+NOT_CLOSED: dict[str, object] = {"connection": "absent"}
 
 INTENDED = [
     Intended(
@@ -246,7 +254,14 @@ INTENDED = [
     ),
     Intended("The size of a fetch", "ShareFetch", ["in small batches"], {"acquired_records": ...}),
     Intended("A partition's error", SHARE, REFUSED_VERDICTS, NO_LEADER),
-    Intended("A partition's error", "ShareFetch", ["the error comes again"], NO_LEADER),
+    Intended("A partition's error", "ShareFetch", ["member 1"], NO_LEADER),
+    Intended("An unknown topic id", SHARE, ["unknown topic"], {"error_code": UNKNOWN_TOPIC_ID}),
+    Intended(
+        "An unknown topic id",
+        "ShareFetch",
+        ["the error comes again"],
+        {"error_code": UNKNOWN_TOPIC_ID},
+    ),
     Intended("Odd share requests", SHARE, ["empty group"], {"error_code": INVALID_REQUEST}),
     Intended(
         "Odd share requests",
@@ -289,5 +304,109 @@ INTENDED = [
         "DescribeConfigs",
         ["group"],
         {r"configs\[errors.deadletterqueue.copy.record.enable\].value": "true"},
+    ),
+    Intended(
+        "Passwords for PLAIN",
+        SASL,
+        ["PLAIN with a SCRAM credential"],
+        {"error_code": 0, "served": True},
+    ),
+    Intended(
+        "Passwords for PLAIN",
+        "SaslHandshake",
+        ["PLAIN with a SCRAM credential"],
+        NOT_CLOSED | {"auth_bytes": b""},
+    ),
+    Intended(
+        "An unknown user",
+        SASL,
+        ["SCRAM-SHA-256: unknown user", "SCRAM-SHA-512: unknown user", "the other hash"],
+        {"steps": 2},
+    ),
+    Intended("Odd logins", "SaslHandshake", ["versions twice"], {"error_code": 0}),
+    Intended(
+        "Odd logins",
+        SASL,
+        ["short proof"],
+        NOT_CLOSED | {"error_code": SASL_AUTHENTICATION_FAILED, "auth_bytes|session_.*": ...},
+    ),
+    Intended(
+        "Odd logins",
+        "SaslAuthenticate",
+        ["no handshake"],
+        NOT_CLOSED | {"error_code": ILLEGAL_SASL_STATE, "auth_bytes|session_.*": ...},
+    ),
+    Intended(
+        "Both hashes at once",
+        "AlterUserScramCredentials",
+        ["both hashes", "deletes both hashes"],
+        {"error_code": 0},
+    ),
+    Intended(
+        "Useless credentials",
+        "AlterUserScramCredentials",
+        ["no salt", "no password", "short password", "long name"],
+        {"error_code": UNACCEPTABLE_CREDENTIAL},
+    ),
+    Intended(
+        "What an ACL can name",
+        "CreateAcls",
+        [
+            *("tokens", "users", "two-phase commit", "long name", "another principal type"),
+            *("no user's name", "a host's name", "a range of hosts"),
+        ],
+        {"error_code": INVALID_REQUEST},
+    ),
+    Intended(
+        "Odd codes in an ACL",
+        "CreateAcls",
+        ["any resource type", "any pattern type", "match", "any operation", "any permission"],
+        {"error_code": INVALID_REQUEST},
+    ),
+    Intended(
+        "Odd codes in an ACL",
+        "CreateAcls",
+        ["unknown pattern type"],
+        NOT_CLOSED | {"throttle_time_ms": 0, "results": {"[]": {"error_code": INVALID_REQUEST}}},
+    ),
+    Intended(
+        "Odd codes in an ACL",
+        "DescribeAcls DeleteAcls",
+        UNKNOWN_KINDS,
+        NOT_CLOSED | {"throttle_time_ms": 0, "error_code|resources|filter_results": ...},
+    ),
+    Intended("Overlapping filters", "DeleteAcls", ["overlapping"], {"matching_acls": {}}),
+    Intended(
+        "Removing an unknown quota",
+        "AlterClientQuotas",
+        ["removes an unknown key"],
+        {"error_code": INVALID_REQUEST},
+    ),
+    Intended(
+        "Deleting offsets",
+        "DeleteShareGroupOffsets",
+        ["member 1"],
+        {"error_code": 0, r"responses\[.*\]'?": ...},
+    ),
+    Intended(
+        "Kinds of quota",
+        "AlterClientQuotas",
+        ["request_percentage", "controller_mutation_rate", "an address", "long name", "type twice"],
+        {"error_code": INVALID_REQUEST},
+    ),
+    Intended(
+        "Kinds of quota",
+        "DescribeClientQuotas",
+        ["no type", "addresses", "addresses and users"],
+        {"error_code": UNSUPPORTED_VERSION, "entries": None},
+    ),
+    Intended(
+        "What a refusal names",
+        "DescribeUserScramCredentials",
+        ["nobody 1"],
+        {r"results\[\]": "absent", r"results\[nobody\]": ...},
+    ),
+    Intended(
+        "What a refusal names", "AlterShareGroupOffsets", ["member 1"], {r"responses\[.*\]": ...}
     ),
 ]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from typing import Any
 
 from comparison.answers import UNKNOWN_TOPIC_ID, Normalizer
@@ -11,6 +12,7 @@ from harness import batches, wire
 from harness.broker import Broker
 from harness.messages import Message
 from harness.samples import START_MS
+from harness.sasl import Login
 from harness.topic import Topic
 from harness.wire import Connection
 
@@ -28,10 +30,16 @@ class Peer(ExitStack):
         self.answers: dict[str, Message] = {}
         self._normalizer = Normalizer(broker.nodes[0].port, prefix)
         self._topic_ids: dict[str, bytes] = {}
+        self._node = broker.nodes[0]
         self.connection = self.connect()
 
     def connect(self) -> Connection:
-        return self.enter_context(closing(Connection(self.broker)))
+        return self.enter_context(closing(Connection(self._node)))
+
+    def become(self, login: Login | None) -> None:
+        """Goes on with a new connection of a user, or of a stranger."""
+        self._node = replace(self._node, login=login)
+        self.connection = self.connect()
 
     def version_of(self, api: str) -> int:
         return self.version if api == self.api else VERSIONS[api][-1]
@@ -75,9 +83,12 @@ class Peer(ExitStack):
     ) -> str:
         name = Topic(self.broker, partitions, self.name(suffix)).create(settings).name
         (topic,) = wire.call(self.broker, "Metadata", 12, topics=[{"name": name}])["topics"]
-        self._topic_ids[name] = topic["topic_id"]
-        self._normalizer.name_topic(topic["topic_id"], name)
+        self.learn(name, topic["topic_id"])
         return name
+
+    def learn(self, topic: str, topic_id: bytes) -> None:
+        self._topic_ids[topic] = topic_id
+        self._normalizer.name_topic(topic_id, topic)
 
     def topic_id(self, name: str) -> bytes:
         return self._topic_ids.get(name, UNKNOWN_TOPIC_ID)
@@ -113,15 +124,19 @@ def batch(count: int = 3, timestamp: int = START_MS, codec: str = "none", **head
 
 
 Scenario = Callable[[Peer], None]
-SCENARIOS: defaultdict[str, list[Scenario]] = defaultdict(list)
+SCENARIOS: defaultdict[str, list[tuple[Scenario, bool]]] = defaultdict(list)
+"""For each API, and whether each wants a secured broker."""
 
 
-def scenario(*apis: str) -> Callable[[Scenario], Scenario]:
-    """Has a function run on both brokers, for every version served of each of `apis`."""
+def scenario(*apis: str, secured: bool = False) -> Callable[[Scenario], Scenario]:
+    """Has a function run on both brokers, for every version served of each of `apis`.
+
+    On a secured broker it starts as the super user.
+    """
 
     def register(function: Scenario) -> Scenario:
         for api in apis:
-            SCENARIOS[api].append(function)
+            SCENARIOS[api].append((function, secured))
         return function
 
     return register

@@ -11,6 +11,7 @@ from comparison.intended import INTENDED, Difference
 from comparison.peer import SCENARIOS, Peer
 from harness import messages, wire
 from harness.broker import APACHE_KAFKA, COREWOOD, PROGRAMS, running
+from harness.security import as_admin, secured
 from harness.topic import unique
 from harness.waiting import wait_until
 
@@ -20,11 +21,22 @@ TRANSACTION, SHARE = 1, 2
 
 @pytest.fixture(scope="module")
 def brokers(broker):
-    """A node of the program under test, and the reference. Scenarios change their settings."""
-    with running(PROGRAMS[broker.program.name]) as ours, running(APACHE_KAFKA) as reference:
-        warm_up(ours)
-        warm_up(reference)
-        yield ours, reference
+    """A node of the program under test and the reference, by whether they are secured.
+
+    Scenarios change their settings. One Kafka serves as both, since it has a listener for each.
+    """
+    program = PROGRAMS[broker.program.name]
+    with (
+        running(program) as ours,
+        running(secured(program)) as guarded,
+        running(secured(APACHE_KAFKA)) as reference,
+    ):
+        pairs = {False: (ours, reference), True: (as_admin(guarded), as_admin(reference))}
+        for each in (ours, reference, pairs[True][0]):
+            warm_up(each)
+        yield pairs
+        # A clean end would sync each of its thousand partitions.
+        reference.kill()
 
 
 def warm_up(broker):
@@ -38,7 +50,7 @@ def warm_up(broker):
             wire.call(broker, "FindCoordinator", 1, key="any", key_type=TRANSACTION),
             wire.call(broker, "ListTransactions", 0),
         ]
-        if broker.program == APACHE_KAFKA:
+        if broker.program.name == APACHE_KAFKA.name:
             keys = [f"any:{'A' * 22}:0"]
             found = wire.call(broker, "FindCoordinator", 6, key_type=SHARE, coordinator_keys=keys)
             answers += found["coordinators"]
@@ -73,14 +85,14 @@ def compare(brokers, scenario, api, version):
 def test_answers_as_kafka_does(brokers, api):
     assert SCENARIOS[api]
     # Kafka against itself shows that the scenarios leave nothing to chance.
-    is_corewood = brokers[0].program == COREWOOD
+    is_corewood = brokers[False][0].program == COREWOOD
     intended = [each for each in INTENDED if is_corewood and api in each.apis.split()]
     unseen = {each: each.names() for each in intended}
     unexplained = defaultdict(list)
 
     for version in manual.VERSIONS[api]:
-        for scenario in SCENARIOS[api]:
-            for found in compare(brokers, scenario, api, version):
+        for scenario, is_secured in SCENARIOS[api]:
+            for found in compare(brokers[is_secured], scenario, api, version):
                 for each in intended:
                     unseen[each] -= each.explain(found)
                 if not any(each.explain(found) for each in intended):

@@ -8,10 +8,11 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from faults import broken, busy, failover
+from faults.cluster import in_namespaces
 from faults.nemesis import Nemesis
 from faults.network import Network
 from faults.storm import weather
-from harness.broker import DEFAULT_KAFKA, Broker, corewood
+from harness.broker import DEFAULT_KAFKA, Broker
 from harness.paths import BINARIES
 
 EXAMPLES_MAX = 3
@@ -23,6 +24,7 @@ def parse() -> argparse.Namespace:
         "--binaries", type=Path, default=BINARIES, help="built already (default target/debug)"
     )
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 32))
+    parser.add_argument("--encrypt", action="store_true", help="what the nodes tell each other")
     commands = parser.add_subparsers(dest="command", required=True)
     storm = commands.add_parser("storm", help="faults under load; no record may be lost")
     storm.add_argument("--faults", type=int, default=200, help="how many (default 200)")
@@ -56,8 +58,8 @@ def check(options: argparse.Namespace) -> bool:
     print(f"seed {options.seed}", flush=True)
     is_storm = options.command == "storm"
     server = broken.build() if is_storm and options.broken else options.binaries / "corewood"
-    cwctl = options.binaries / "cwctl"
-    history, found = weather(server, cwctl, options.seed, storm if is_storm else rolling)
+    program, cwctl = in_namespaces(server, options.encrypt), options.binaries / "cwctl"
+    history, found = weather(program, cwctl, options.seed, storm if is_storm else rolling)
     failures = history.failures
     print(f"{len(history.acks)} acked, {len(history.reads)} read, {len(failures)} failed")
     if failures and not is_storm:
@@ -70,8 +72,9 @@ def check(options: argparse.Namespace) -> bool:
 
 def time_failover(options: argparse.Namespace) -> None:
     wires = Network()
+    ours = in_namespaces(options.binaries / "corewood", options.encrypt)
     for partitions in options.partitions:
-        for program in (corewood(options.binaries / "corewood"), DEFAULT_KAFKA):
+        for program in (ours, DEFAULT_KAFKA):
             if options.only in (None, program.name):
                 for fault, times in failover.measure(program, wires, partitions):
                     median, spread = statistics.median(times), f"{min(times):.1f}-{max(times):.1f}"
@@ -88,6 +91,7 @@ if __name__ == "__main__":
         case "failover":
             time_failover(given)
         case "busy":
-            sys.exit(not busy.is_undisturbed(given.binaries))
+            nodes = in_namespaces(given.binaries / "corewood", given.encrypt)
+            sys.exit(not busy.is_undisturbed(nodes, given.binaries))
         case _:
             sys.exit(not check(given))

@@ -1,12 +1,11 @@
 """A cluster that is merely busy holds no elections."""
 
 import subprocess
-from dataclasses import replace
 from pathlib import Path
 
 from faults import network
 from harness import wire
-from harness.broker import corewood, running
+from harness.broker import Program, running
 from harness.topic import Topic
 
 SECONDS = 20
@@ -15,9 +14,9 @@ LOADS = ((16, "1MB", 1), (1000, "1KiB", 300))
 SMALL_ON_DISK = {"segment.bytes": str(32 << 20), "retention.bytes": "0"}
 
 
-def is_undisturbed(binaries: Path) -> bool:
+def is_undisturbed(program: Program, binaries: Path) -> bool:
     network.Network()
-    with running(replace(corewood(binaries / "corewood"), hosts=network.NODES)) as broker:
+    with running(program) as broker:
         topics = [Topic(broker, partitions).create(SMALL_ON_DISK) for partitions, *_ in LOADS]
 
         def offices() -> list[object]:

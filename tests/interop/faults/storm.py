@@ -14,7 +14,7 @@ from faults.clients import Clients
 from faults.history import Disk, History, Placed, anomalies
 from faults.nemesis import Nemesis
 from harness import wire
-from harness.broker import Broker, Node, corewood, running
+from harness.broker import Broker, Node, Program, running
 from harness.queue import GROUP_RESOURCE
 from harness.topic import Topic
 from harness.waiting import wait_until
@@ -33,11 +33,11 @@ OPTIONS = ("--journal-size", "16MiB", "--segment-size", "2MiB", "--initial-rebal
 
 
 def weather(
-    server: Path, cwctl: Path, seed: int, storm: Callable[[Nemesis, Broker], None]
+    program: Program, cwctl: Path, seed: int, storm: Callable[[Nemesis, Broker], None]
 ) -> tuple[History, dict[str, list[str]]]:
     """Runs `storm` on three busy nodes. Gives what the clients were told, and the anomalies."""
     wires = network.Network()
-    with running(replace(corewood(server), hosts=network.NODES, options=OPTIONS)) as broker:
+    with running(replace(program, options=OPTIONS)) as broker:
         nemesis = Nemesis(broker, wires, cwctl, seed)
         nemesis.await_health()
         topic = Topic(broker, PARTITIONS).create()

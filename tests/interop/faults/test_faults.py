@@ -12,7 +12,7 @@ A, B, C = (Placed(f"writer-{number}", 0, number) for number in range(3))
 BATCHES = [(0, 0, 2, 1, 99)]
 
 
-@pytest.mark.parametrize("command", ["--seed 1 storm --faults 11", "rolling"])
+@pytest.mark.parametrize("command", ["--seed 1 storm --faults 11", "--encrypt rolling"])
 def test_three_nodes_come_through(command):
     done = subprocess.run(
         [INTEROP / "faults" / "run", *command.split()],

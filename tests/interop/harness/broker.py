@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.paths import BINARIES, CACHE, KAFKA
+from harness.sasl import Login
 from harness.waiting import wait_until
 
 HOST = "127.0.0.1"
@@ -38,6 +39,11 @@ class Node:
     cluster_port: int
     data_dir: Path
     command: list[str] = field(default_factory=list)
+    spare_ports: tuple[int, ...] = ()
+    """For further listeners."""
+    login: Login | None = None
+    authority: Path | None = None
+    """With this certificate, raw requests go over TLS."""
     _process: subprocess.Popen[bytes] | None = None
 
     @property
@@ -99,6 +105,7 @@ class Broker:
             for number, host in enumerate(program.hosts, 1)
         ]
         for node in self.nodes:
+            node.spare_ports = (next(ports), next(ports))
             command = program.command(node, self.nodes)
             node.command = [*node.host.wrapper, *command, *program.options]
         self.address = self.nodes[0].address
@@ -130,6 +137,14 @@ class Broker:
 
 def _peers(nodes: Sequence[Node]) -> str:
     return ",".join(f"{node.id}@{node.cluster_address}" for node in nodes)
+
+
+def secret_file(node: Node, secret: str) -> str:
+    """Writes one beside the node's data, where it outlasts the loss of that."""
+    path = node.data_dir.with_suffix(".secret")
+    path.touch(0o600)
+    path.write_text(secret + "\n")
+    return str(path)
 
 
 def corewood(binary: Path) -> Program:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from contract import Record
+from contract import Access, Record
 from harness.clients import Client
 from harness.topic import Topic
 
@@ -24,6 +24,12 @@ class ClientError(Exception):
 class Delivery(NamedTuple):
     record: Record
     number: int
+
+
+class Reading(NamedTuple):
+    records: list[Record]
+    topics: set[str]
+    """Those that were assigned."""
 
 
 class Process:
@@ -75,6 +81,9 @@ class Driver(Process):
     def __init__(self, client: Client, broker_address: str) -> None:
         super().__init__(client.name, (*client.command, broker_address))
 
+    def log_in(self, access: Access) -> None:
+        self._call("log_in", access=access._asdict())
+
     def produce(
         self,
         topic: Topic,
@@ -92,11 +101,20 @@ class Driver(Process):
             records=[record.to_json() for record in records],
         )
 
+    def transact(self, topic: Topic, records: Sequence[Record], transaction: str) -> None:
+        encoded = [record.to_json() for record in records]
+        self._call("transact", topic=topic.name, transaction=transaction, records=encoded)
+
     def consume(self, topic: Topic, count: int, offset: int = 0) -> list[Record]:
         records = self._call(
             "consume", topic=topic.name, partitions=topic.partitions, offset=offset, count=count
         )
         return [Record.from_json(record) for record in records]
+
+    def consume_in_group(self, topic: str, group: str, count: int) -> Reading:
+        """A `topic` that starts with ^ is a pattern, for `group.protocol=consumer`."""
+        result = self._call("consume_in_group", topic=topic, group=group, count=count)
+        return Reading([Record.from_json(it) for it in result["records"]], set(result["topics"]))
 
     def offset_for_time(self, topic: Topic, timestamp: int, partition: int = 0) -> int | None:
         offset: int | None = self._call(

@@ -19,7 +19,8 @@ Message = dict[str, Any]
 
 NO_UUID = bytes(16)
 
-_FIXED = {"bool": "?", "int8": "b", "int16": "h", "int32": "i", "int64": "q", "uuid": "16s"}
+_INTEGERS = {"int8": "b", "int16": "h", "int32": "i", "int64": "q"}
+_FIXED = _INTEGERS | {"bool": "?", "float64": "d", "uuid": "16s"}
 _EMPTY = {"bool": False, "uuid": NO_UUID, "string": "", "bytes": b"", "records": b""}
 
 

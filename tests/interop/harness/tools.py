@@ -11,6 +11,7 @@ from harness.waiting import wait_until
 
 # The class behind each script in Kafka's bin directory, inside org.apache.kafka.tools.
 CLASSES = {
+    "kafka-acls": "AclCommand",
     "kafka-cluster": "ClusterTool",
     "kafka-configs": "ConfigCommand",
     "kafka-console-consumer": "consumer.ConsoleConsumer",
@@ -37,9 +38,11 @@ def _java(main_class: str, log_level: str) -> tuple[str, ...]:
 
 
 class Tools(Process):
-    def __init__(self, broker: Broker) -> None:
+    def __init__(self, broker: Broker, settings: Path | None = None) -> None:
         super().__init__("Kafka's tools", _java("Tools", "OFF"))
-        self._server = ("--bootstrap-server", broker.address)
+        self._server = ["--bootstrap-server", broker.address]
+        if settings:
+            self._server += ["--command-config", str(settings)]
 
     def run(self, command: str, status: int = 0) -> str:
         """What an admin tool prints on both of its outputs. They all share one JVM."""

@@ -2,6 +2,7 @@
 
 import io
 import socket
+import ssl
 import struct
 from contextlib import closing
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from harness import messages
 from harness.broker import Broker, Node
 from harness.messages import Message
+from harness.sasl import Login
 
 TIMEOUT_SECONDS = 60
 
@@ -18,8 +20,17 @@ class Connection:
         node = broker.nodes[0] if isinstance(broker, Broker) else broker
         self._socket = socket.create_connection((node.host.address, node.port), TIMEOUT_SECONDS)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        if node.authority:
+            context = ssl.create_default_context(cafile=node.authority)
+            self._socket = context.wrap_socket(self._socket, server_hostname=node.host.address)
         self._stream = self._socket.makefile("rb")
         self._correlation_id = 0
+        if node.login:
+            try:
+                self._log_in(node.login)
+            except Exception:
+                self.close()
+                raise
 
     def close(self) -> None:
         self._stream.close()
@@ -35,14 +46,19 @@ class Connection:
             "client_id": "interop",
         }
         frame = messages.layout("RequestHeader", 2 if body.flexible else 1).encode(header)
-        frame += body.encode(request)
+        self.send_frame(frame + body.encode(request))
+
+    def send_frame(self, frame: bytes) -> None:
         self._socket.sendall(struct.pack(">i", len(frame)) + frame)
+
+    def receive_frame(self) -> bytes:
+        if not (size := self._stream.read(4)):
+            raise ConnectionError("the broker closed the connection")
+        return self._stream.read(int.from_bytes(size))
 
     def receive(self, api: str, version: int) -> Message:
         """The answer to the latest request. Raises ConnectionError if the broker hangs up."""
-        if not (size := self._stream.read(4)):
-            raise ConnectionError("the broker closed the connection")
-        frame = io.BytesIO(self._stream.read(int.from_bytes(size)))
+        frame = io.BytesIO(self.receive_frame())
         body = messages.layout(f"{api}Response", version)
         header_version = 1 if body.flexible and api != "ApiVersions" else 0
         header = messages.layout("ResponseHeader", header_version).decode(frame)
@@ -52,6 +68,20 @@ class Connection:
         if frame.read():
             raise ValueError(f"the answer to {api} {version} has bytes left over")
         return response
+
+    def _log_in(self, login: Login) -> None:
+        def say(token: bytes) -> bytes:
+            self.send("SaslAuthenticate", 2, {"auth_bytes": token})
+            return bytes(checked(self.receive("SaslAuthenticate", 2))["auth_bytes"])
+
+        self.send("SaslHandshake", 1, {"mechanism": login.mechanism})
+        checked(self.receive("SaslHandshake", 1))
+        opening = login.opening()
+        challenge = say(opening)
+        if login.mechanism != "PLAIN":
+            proof, expected = login.proof(opening, challenge)
+            if say(proof) != expected:
+                raise ValueError(f"the broker does not know the credential of {login.user}")
 
 
 def call(broker: Broker | Node, api: str, version: int, **request: Any) -> Message:

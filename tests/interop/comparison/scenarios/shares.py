@@ -69,6 +69,12 @@ def code(answer: Message) -> Message:
     return {"error_code": answer["error_code"]}
 
 
+def first_error(answer: Message) -> Message:
+    """That of the whole request, or else of its one partition."""
+    whole = answer if answer["error_code"] else answer["responses"][0]["partitions"][0]
+    return {"error_code": whole["error_code"]}
+
+
 @scenario("ShareGroupHeartbeat", "ShareGroupDescribe")
 def membership(peer: Peer) -> None:
     topic, more = peer.topic("a"), peer.topic("b")
@@ -248,12 +254,10 @@ def partitions_of_a_session(peer: Peer) -> None:
     peer.keep("forgets", worker.peek(topics=[], forgotten_topics_data=forgotten))
     peer.keep("acknowledges what it forgot", worker.acknowledge(verdict(0, 5, ACCEPT)))
     peer.keep("adds it again", worker.fetch())
-    for case, wrong in {
-        "unknown partition": worker.naming(partition=9),
-        "unknown topic": worker.naming(topic="missing"),
-    }.items():
-        peer.keep(case, worker.peek(share_session_epoch=OPEN, **wrong))
-    peer.keep("the error comes again", worker.peek(topics=[]))
+    unknown_partition, unknown_topic = worker.naming(partition=9), worker.naming(topic="missing")
+    peer.keep("unknown partition", worker.peek(share_session_epoch=OPEN, **unknown_partition))
+    peer.keep("unknown topic", first_error(worker.peek(share_session_epoch=OPEN, **unknown_topic)))
+    peer.keep("the error comes again", first_error(worker.peek(topics=[])))
 
 
 @scenario("ShareFetch", "ShareAcknowledge")
@@ -291,7 +295,8 @@ def verdicts(peer: Peer) -> None:
         peer.keep("may not renew", worker.settle(verdict(6, 6, RENEW), is_renew_ack=True))
     accepted = verdict(3, 3, ACCEPT)
     peer.keep("unknown partition", worker.acknowledge(**worker.naming(accepted, partition=9)))
-    peer.keep("unknown topic", worker.acknowledge(**worker.naming(accepted, topic="missing")))
+    answer = worker.acknowledge(**worker.naming(accepted, topic="missing"))
+    peer.keep("unknown topic", first_error(answer))
     if peer.version >= 2:
         peer.keep("renews and fetches", worker.peek(accepted, is_renew_ack=True))
 

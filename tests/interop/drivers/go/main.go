@@ -17,6 +17,7 @@ const timeout = 20 * time.Second
 // request holds the arguments of every verb. Each verb reads only its own.
 type request struct {
 	Verb       string
+	Access     access
 	Topic      string
 	Partition  int32
 	Partitions int32
@@ -28,6 +29,7 @@ type request struct {
 	Idempotent bool
 	Records    []record
 
+	Transaction string
 	Group       string
 	Instance    *string
 	Cooperative bool
@@ -36,7 +38,7 @@ type request struct {
 }
 
 func main() {
-	verbs := verbs{broker: os.Args[1]}
+	verbs := &verbs{access{Broker: os.Args[1]}}
 	input, output := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	for {
 		var req request
@@ -57,14 +59,21 @@ func main() {
 	}
 }
 
-func dispatch(v verbs, req request) (any, error) {
+func dispatch(v *verbs, req request) (any, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	switch req.Verb {
+	case "log_in":
+		v.access = req.Access
+		return nil, nil
 	case "produce":
 		return nil, v.produce(ctx, req)
+	case "transact":
+		return nil, v.transact(ctx, req)
 	case "consume":
 		return v.consume(ctx, req)
+	case "consume_in_group":
+		return v.consumeInGroup(ctx, req)
 	case "join":
 		return nil, v.join(req)
 	case "offset_for_time":

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -24,7 +26,12 @@ var codecs = map[string]kgo.CompressionCodec{
 var acks = map[int]kgo.Acks{0: kgo.NoAck(), 1: kgo.LeaderAck(), -1: kgo.AllISRAcks()}
 
 type verbs struct {
-	broker string
+	access access
+}
+
+type reading struct {
+	Records []record `json:"records"`
+	Topics  []string `json:"topics"`
 }
 
 func (v verbs) produce(ctx context.Context, req request) error {
@@ -43,6 +50,26 @@ func (v verbs) produce(ctx context.Context, req request) error {
 	}
 	defer client.Close()
 
+	return write(ctx, client, req)
+}
+
+func (v verbs) transact(ctx context.Context, req request) error {
+	client, err := v.client(kgo.TransactionalID(req.Transaction), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+
+	if err := client.BeginTransaction(); err != nil {
+		return err
+	}
+	if err := write(ctx, client, req); err != nil {
+		return err
+	}
+	return client.EndTransaction(ctx, kgo.TryCommit)
+}
+
+func write(ctx context.Context, client *kgo.Client, req request) error {
 	records := make([]*kgo.Record, len(req.Records))
 	for i, r := range req.Records {
 		records[i] = r.addressedTo(req.Topic)
@@ -65,8 +92,32 @@ func (v verbs) consume(ctx context.Context, req request) ([]record, error) {
 	}
 	defer client.Close()
 
+	return read(ctx, client, req.Count)
+}
+
+func (v verbs) consumeInGroup(ctx context.Context, req request) (*reading, error) {
+	client, err := v.client(
+		kgo.ConsumerGroup(req.Group),
+		kgo.ConsumeTopics(req.Topic),
+		kgo.DisableAutoCommit(),
+		kgo.FetchMaxWait(fetchWait),
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+
+	records, err := read(ctx, client, req.Count)
+	if err != nil {
+		return nil, err
+	}
+	topics := slices.Collect(maps.Keys(client.UncommittedOffsets()))
+	return &reading{records, topics}, client.CommitUncommittedOffsets(ctx)
+}
+
+func read(ctx context.Context, client *kgo.Client, count int) ([]record, error) {
 	var records []record
-	for len(records) < req.Count {
+	for len(records) < count {
 		fetches := client.PollFetches(ctx)
 		if err := fetches.Err(); err != nil {
 			return nil, fmt.Errorf("after %d records: %w", len(records), err)
@@ -144,7 +195,11 @@ func (v verbs) describe(ctx context.Context, topics ...string) (kadm.TopicDetail
 
 func (v verbs) client(options ...kgo.Opt) (*kgo.Client, error) {
 	logger := kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)
-	return kgo.NewClient(append(options, kgo.SeedBrokers(v.broker), kgo.WithLogger(logger))...)
+	entry, err := v.access.options()
+	if err != nil {
+		return nil, err
+	}
+	return kgo.NewClient(slices.Concat(options, entry, []kgo.Opt{kgo.WithLogger(logger)})...)
 }
 
 func (v verbs) admin() (*kadm.Client, error) {

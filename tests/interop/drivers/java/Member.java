@@ -1,6 +1,5 @@
 import java.time.Duration;
 import java.util.Collection;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
@@ -18,10 +17,9 @@ final class Member implements ConsumerRebalanceListener {
 
     private Member() {}
 
-    static Void join(String broker, Request request) {
+    static Void join(Access access, Request request) {
         var assignor = request.cooperative() ? CooperativeStickyAssignor.class : RoundRobinAssignor.class;
-        var settings = new HashMap<String, Object>(Map.of(
-                "bootstrap.servers", broker,
+        var settings = access.with(Map.of(
                 "group.id", request.group(),
                 "enable.auto.commit", request.commits(),
                 "auto.commit.interval.ms", COMMIT_MS,

@@ -4,6 +4,7 @@ import java.util.Map;
 /** The arguments of every verb. Each verb reads only its own. */
 record Request(
         String verb,
+        Access access,
         String topic,
         int partition,
         int partitions,
@@ -13,6 +14,7 @@ record Request(
         String codec,
         int acks,
         boolean idempotent,
+        String transaction,
         List<JsonRecord> records,
         String group,
         String instance,

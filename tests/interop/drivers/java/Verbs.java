@@ -10,6 +10,7 @@ import java.util.stream.IntStream;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.SubscriptionPattern;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
@@ -20,19 +21,20 @@ final class Verbs {
     private static final int TIMEOUT_MS = 20_000;
     private static final int FETCH_WAIT_MS = 100;
 
-    private final String broker;
+    record Reading(List<JsonRecord> records, List<String> topics) {}
 
-    Verbs(String broker) {
-        this.broker = broker;
+    private final Access access;
+
+    Verbs(Access access) {
+        this.access = access;
     }
 
     Void produce(Request request) throws ExecutionException, InterruptedException {
-        Map<String, Object> settings = Map.of(
-                "bootstrap.servers", broker,
+        var settings = access.with(Map.of(
                 "compression.type", request.codec(),
                 "acks", String.valueOf(request.acks()),
                 "enable.idempotence", request.idempotent(),
-                "max.block.ms", TIMEOUT_MS);
+                "max.block.ms", TIMEOUT_MS));
         try (var producer = new KafkaProducer<>(settings, new ByteArraySerializer(), new ByteArraySerializer())) {
             var deliveries = request.records().stream()
                     .map(record -> producer.send(record.addressedTo(request.topic())))
@@ -42,6 +44,17 @@ final class Verbs {
             for (var delivery : deliveries) {
                 delivery.get();
             }
+        }
+        return null;
+    }
+
+    Void transact(Request request) {
+        var settings = access.with(Map.of("transactional.id", request.transaction(), "max.block.ms", TIMEOUT_MS));
+        try (var producer = new KafkaProducer<>(settings, new ByteArraySerializer(), new ByteArraySerializer())) {
+            producer.initTransactions();
+            producer.beginTransaction();
+            request.records().forEach(record -> producer.send(record.addressedTo(request.topic())));
+            producer.commitTransaction();
         }
         return null;
     }
@@ -60,6 +73,31 @@ final class Verbs {
             }
         }
         return records;
+    }
+
+    Reading consumeInGroup(Request request) {
+        var isPattern = request.topic().startsWith("^");
+        var settings = access.with(Map.of(
+                "group.id", request.group(),
+                "group.protocol", isPattern ? "consumer" : "classic",
+                "enable.auto.commit", false,
+                "auto.offset.reset", "earliest",
+                "fetch.max.wait.ms", FETCH_WAIT_MS,
+                "default.api.timeout.ms", TIMEOUT_MS));
+        var records = new ArrayList<JsonRecord>();
+        var deadline = Instant.now().plusMillis(TIMEOUT_MS);
+        try (var consumer = new KafkaConsumer<>(settings, new ByteArrayDeserializer(), new ByteArrayDeserializer())) {
+            if (isPattern) {
+                consumer.subscribe(new SubscriptionPattern(request.topic()));
+            } else {
+                consumer.subscribe(List.of(request.topic()));
+            }
+            while (records.size() < request.count() && Instant.now().isBefore(deadline)) {
+                consumer.poll(Duration.ofMillis(100)).forEach(record -> records.add(JsonRecord.from(record)));
+            }
+            consumer.commitSync();
+            return new Reading(records, consumer.assignment().stream().map(TopicPartition::topic).toList());
+        }
     }
 
     Long offsetForTime(Request request) {
@@ -97,18 +135,16 @@ final class Verbs {
     }
 
     private KafkaConsumer<byte[], byte[]> consumer() {
-        Map<String, Object> settings = Map.of(
-                "bootstrap.servers", broker,
+        var settings = access.with(Map.of(
                 "auto.offset.reset", "none",
                 "fetch.max.wait.ms", FETCH_WAIT_MS,
-                "default.api.timeout.ms", TIMEOUT_MS);
+                "default.api.timeout.ms", TIMEOUT_MS));
         return new KafkaConsumer<>(settings, new ByteArrayDeserializer(), new ByteArrayDeserializer());
     }
 
     private Admin admin() {
-        return Admin.create(Map.of(
-                "bootstrap.servers", broker,
+        return Admin.create(access.with(Map.of(
                 "request.timeout.ms", TIMEOUT_MS,
-                "default.api.timeout.ms", TIMEOUT_MS));
+                "default.api.timeout.ms", TIMEOUT_MS)));
     }
 }

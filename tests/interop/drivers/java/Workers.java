@@ -19,16 +19,10 @@ final class Workers {
 
     private record Worker(KafkaShareConsumer<byte[], byte[]> consumer, List<ConsumerRecord<byte[], byte[]>> held) {}
 
-    private final String broker;
     private final Map<String, Worker> byName = new HashMap<>();
 
-    Workers(String broker) {
-        this.broker = broker;
-    }
-
-    Void hire(Request request) {
-        var settings = new HashMap<String, Object>(Map.of(
-                "bootstrap.servers", broker,
+    Void hire(Access access, Request request) {
+        var settings = access.with(Map.of(
                 "group.id", request.group(),
                 "share.acknowledgement.mode", "explicit",
                 "fetch.max.wait.ms", FETCH_WAIT_MS));

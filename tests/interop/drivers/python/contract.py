@@ -14,6 +14,18 @@ Json = dict[str, Any]
 Header = tuple[str, bytes | None]
 
 
+class Access(NamedTuple):
+    """How clients reach a broker over TLS: by SASL, or with an identity."""
+
+    broker: str
+    authority: str
+    identity: str | None = None
+    """One file with a key and its certificate."""
+    mechanism: str | None = None
+    user: str | None = None
+    password: str | None = None
+
+
 class Record(NamedTuple):
     partition: int
     key: bytes | None

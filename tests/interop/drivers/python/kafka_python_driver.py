@@ -7,12 +7,25 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import NewTopic
 from kafka.consumer.fetcher import ConsumerRecord
 
-from contract import FETCH_WAIT_MS, TIMEOUT_SECONDS, Json, Record, serve
+from contract import FETCH_WAIT_MS, TIMEOUT_SECONDS, Access, Json, Record, serve
 
 
 class Verbs:
     def __init__(self, broker: str) -> None:
-        self._broker = broker
+        self._settings: Json = {"bootstrap_servers": broker}
+
+    def log_in(self, access: Json) -> None:
+        given = Access(**access)
+        self._settings = {
+            "bootstrap_servers": given.broker,
+            "security_protocol": "SASL_SSL" if given.mechanism else "SSL",
+            "ssl_cafile": given.authority,
+            "ssl_certfile": given.identity,
+            "ssl_keyfile": given.identity,
+            "sasl_mechanism": given.mechanism,
+            "sasl_plain_username": given.user,
+            "sasl_plain_password": given.password,
+        }
 
     def produce(
         self, topic: str, codec: str, acks: int, idempotent: bool, records: list[Json]
@@ -20,7 +33,7 @@ class Verbs:
         if idempotent:
             raise ValueError("kafka-python has no idempotent producer")
         producer = KafkaProducer(
-            bootstrap_servers=self._broker,
+            **self._settings,
             compression_type=None if codec == "none" else codec,
             acks=acks,
             max_block_ms=TIMEOUT_SECONDS * 1000,
@@ -81,16 +94,14 @@ class Verbs:
 
     def _consumer(self) -> KafkaConsumer:
         return KafkaConsumer(
-            bootstrap_servers=self._broker,
+            **self._settings,
             auto_offset_reset="none",
             fetch_max_wait_ms=FETCH_WAIT_MS,
             request_timeout_ms=TIMEOUT_SECONDS * 1000,
         )
 
     def _admin(self) -> KafkaAdminClient:
-        return KafkaAdminClient(
-            bootstrap_servers=self._broker, request_timeout_ms=TIMEOUT_SECONDS * 1000
-        )
+        return KafkaAdminClient(**self._settings, request_timeout_ms=TIMEOUT_SECONDS * 1000)
 
 
 def _record(message: ConsumerRecord) -> Record:
