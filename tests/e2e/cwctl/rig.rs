@@ -16,7 +16,14 @@ use crate::harness::{Server, Setup, Stop, eventually};
 /// way of a test target gives the features of `cargo test --workspace`, after which there is
 /// nothing left to build.
 static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
+    // Build scripts watch these, so with them the inner cargo would build everything again.
+    let is_about_us = |name: &String| {
+        let prefixes = ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"];
+        prefixes.iter().any(|it| name.starts_with(it))
+    };
     let output = Command::new(env!("CARGO"))
+        .env_clear()
+        .envs(std::env::vars().filter(|it| !is_about_us(&it.0)))
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .args(["test", "--workspace", "--test=client", "--no-run"])
         .arg("--message-format=json-render-diagnostics")
