@@ -1,0 +1,1 @@
+"""RocketMQ's stock clients. See README.md."""
