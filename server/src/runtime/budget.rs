@@ -205,6 +205,12 @@ impl Budget {
         pool.fits(bytes).then(|| pool.charge(bytes))
     }
 
+    /// As [`Self::session`], for what must leave half of that memory to others.
+    pub(crate) fn spare_session(&self, bytes: usize) -> Option<Lease> {
+        let mut lease = self.sessions.charge(0);
+        lease.try_grow(bytes).then_some(lease)
+    }
+
     /// Gives a lease for something that only saves work. It leaves half of the pool to responses.
     pub(crate) fn spare(&self, bytes: usize) -> Option<Lease> {
         let mut lease = self.responses.charge(0);

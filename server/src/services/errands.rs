@@ -65,10 +65,21 @@ impl Couriers {
         kind: Kind,
         errand: impl Serialize,
     ) -> Option<T> {
+        self.send_within(TURN_WAIT_MAX, node, kind, errand).await
+    }
+
+    /// As [`Self::send`], unless it cannot leave within `time`.
+    pub(super) async fn send_within<T: DeserializeOwned>(
+        &self,
+        time: Duration,
+        node: NodeId,
+        kind: Kind,
+        errand: impl Serialize,
+    ) -> Option<T> {
         let lane = (self.lanes.borrow_mut().entry((node, kind)))
             .or_insert_with(|| Rc::new(Semaphore::new(self.in_flight_max)))
             .clone();
-        let _turn = timeout(TURN_WAIT_MAX, lane.acquire()).await.ok()?;
+        let _turn = timeout(time, lane.acquire()).await.ok()?;
         let errand = postcard::to_stdvec(&(kind, errand)).expect("it is plain data");
         postcard::from_bytes(&self.controller.send_errand(node, errand).await?).ok()
     }

@@ -159,6 +159,7 @@ impl Directory {
             groups: groups.clone(),
             held: held.clone(),
             couriers: couriers.clone(),
+            budget: budget.clone(),
         });
         let mail = (self.presence, inboxes.presence);
         let presence = Presence::start(here, mail, &groups, couriers.clone(), budget.clone());

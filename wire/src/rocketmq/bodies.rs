@@ -33,9 +33,11 @@ macro_rules! bodies {
     )*};
 }
 
-/// Values of a subscription's `language`, and of a consumer's `model`.
+/// Values of a subscription's `language`, and of a consumer's `model`, `manner` and `beginning`.
 pub const TAG_LANGUAGE: &str = "TAG";
 pub const BROADCASTING: &str = "BROADCASTING";
+pub const PUSH: &str = "CONSUME_PASSIVELY";
+pub const FROM_LAST: &str = "CONSUME_FROM_LAST_OFFSET";
 /// The key of a leader among a broker name's addresses.
 pub const LEADER: &str = "0";
 /// Bits of `permissions`.
@@ -56,6 +58,8 @@ bodies! {
     struct Consumer {
         group = "groupName": String,
         model = "messageModel": String,
+        manner = "consumeType": String,
+        beginning = "consumeFromWhere": String,
         subscriptions = "subscriptionDataSet": Vec<Subscription>,
     }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use corewood_storage::LogId;
+use corewood_wire::access::Operation;
 use corewood_wire::batch::{BatchBuilder, RecordHeader};
 use corewood_wire::rocketmq::message::{Content, Pulled, push_id};
 use corewood_wire::rocketmq::{Command, Kind, properties, request};
@@ -22,6 +23,7 @@ use super::reply::Outcome;
 use super::session::host_of;
 use crate::protocols::Broker;
 use crate::runtime;
+use crate::services::access::On;
 use crate::services::held::{Half, Inquiry, Place, Verdict};
 use crate::services::presence::{Member, Notice, Role};
 use crate::services::relay::{Decide, Fault, Write};
@@ -34,21 +36,25 @@ const PAGE: (usize, Duration) = (100, Duration::from_millis(50));
 
 struct Round<'a> {
     broker: &'a Broker,
-    number: usize,
+    /// For how many rounds each partition's halves have been listed. Only then was anybody asked.
+    counts: &'a mut BTreeMap<LogId, u32>,
     /// By group, as they were when each was first needed.
     producers: BTreeMap<String, Vec<Member>>,
 }
 
 /// Runs on one core of the node.
 pub(crate) async fn check_back(broker: Rc<Broker>) {
-    for number in 0.. {
+    let mut counts = BTreeMap::new();
+    loop {
         sleep(broker.profile.settings.rocketmq_check_interval).await;
+        let logs = BTreeSet::from_iter(broker.held.undecided().await);
+        counts.retain(|log, _| logs.contains(log));
         let mut round = Round {
             broker: &broker,
             producers: BTreeMap::new(),
-            number,
+            counts: &mut counts,
         };
-        for log in broker.held.undecided().await {
+        for log in logs {
             if let Err(refusal) = round.visit(log).await {
                 tracing::debug!(?log, "half messages cannot be checked: {refusal}");
             }
@@ -94,6 +100,7 @@ impl Round<'_> {
                 self.check(&view, &topic.name, place.id, &bytes).await;
             }
             let Some(resume) = listing.resume else {
+                *self.counts.entry(log).or_default() += 1;
                 return Ok(());
             };
             after = resume;
@@ -121,20 +128,23 @@ impl Round<'_> {
             },
             &mut scratch,
         );
-        // A server that has been down has not asked, so time counts only while it runs.
-        let settings = &self.broker.profile.settings;
+        let (settings, rounds) = (
+            &self.broker.profile.settings,
+            self.counts.get(&view.log).copied().unwrap_or(0),
+        );
         let asked_for = Duration::from_millis((now.0 - half.quiet_until.0) as u64);
-        if asked_for.min(settings.rocketmq_check_interval * self.number as u32)
+        if asked_for.min(settings.rocketmq_check_interval.saturating_mul(rounds))
             >= settings.transaction_timeout_max
         {
-            match self.park(view.log, pulled, half.group, now).await {
-                Ok(()) => tracing::warn!(
-                    topic,
-                    "a transactional message was not decided in time; it is in {PARKING_TOPIC}"
-                ),
+            match self.park(view.log, pulled, half.group.clone(), now).await {
+                Ok(()) => {
+                    return tracing::warn!(
+                        topic,
+                        "a transactional message was not decided in time; it is in {PARKING_TOPIC}"
+                    );
+                }
                 Err(refusal) => tracing::debug!(topic, "a half message cannot be moved: {refusal}"),
             }
-            return;
         }
         if !self.producers.contains_key(&half.group) {
             let roll = self
@@ -145,13 +155,22 @@ impl Round<'_> {
             self.producers.insert(half.group.clone(), roll);
         }
         // Another one each round, since some may not know.
-        let producers = &self.producers[&half.group];
-        if let Some(turn) = (self.number + id.0 as usize).checked_rem(producers.len()) {
+        let (access, policy) = (
+            &self.broker.access,
+            self.broker.partitions.catalog().policy.clone(),
+        );
+        let may_write = |it: &&Member| {
+            access
+                .rights(&policy, it.user.as_ref(), it.host)
+                .allow(Operation::Write, On::Topic(topic))
+        };
+        let producers = Vec::from_iter(self.producers[&half.group].iter().filter(may_write));
+        if let Some(turn) = (rounds as usize + id.0 as usize).checked_rem(producers.len()) {
             let notice = Notice::Question {
                 topic: Arc::from(topic),
                 frame: question(view, pulled),
             };
-            self.broker.presence.tell(&producers[turn], notice).await;
+            self.broker.presence.tell(producers[turn], notice).await;
         }
     }
 

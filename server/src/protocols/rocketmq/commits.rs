@@ -7,6 +7,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::rc::Rc;
+use std::time::Instant;
 
 use corewood_storage::LogId;
 use corewood_wire::Offset;
@@ -27,7 +28,8 @@ pub(super) struct Commits {
     budget: Rc<Budget>,
     /// By group. Each stays until it is stored.
     pending: RefCell<BTreeMap<String, BTreeMap<LogId, (Offset, Lease)>>>,
-    writing: Mutex<()>,
+    /// With the last write that has timed out, and when.
+    writing: Mutex<Option<(Instant, Fault)>>,
 }
 
 impl Commits {
@@ -60,8 +62,16 @@ impl Commits {
 
     /// Stores all of `group` that were noted before the call.
     pub(super) async fn store(&self, group: &str) -> Result<(), Fault> {
-        let _turn = self.writing.lock().await;
-        self.write(group).await
+        let (asked, mut last) = (Instant::now(), self.writing.lock().await);
+        // If each in line tried in its turn, the line would grow for as long as the coordinator is away.
+        if let Some((_, fault)) = last.as_ref().filter(|it| asked < it.0) {
+            return Err(fault.clone());
+        }
+        let outcome = self.write(group).await;
+        if let Err(fault @ Fault::Unavailable(_)) = &outcome {
+            *last = Some((Instant::now(), fault.clone()));
+        }
+        outcome
     }
 
     /// For before something that lets another consumer go on from them. That has to happen even so, and

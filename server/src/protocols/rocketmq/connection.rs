@@ -30,6 +30,8 @@ use crate::services::presence::Notice;
 const REQUEST_OVERHEAD_BYTES: usize = 3 << 10;
 /// There is no login, so a client's first request may be as large as a message.
 const STRANGERS_FRAME_BYTES_MAX: usize = 5 << 20;
+/// Slows down guessing.
+const REFUSAL_DELAY: Duration = Duration::from_millis(100);
 const TICK: Duration = Duration::from_secs(1);
 /// How long a closing connection lets the client read the last responses.
 const LINGER: Duration = Duration::from_millis(200);
@@ -138,6 +140,9 @@ async fn begin(
     let (kind, admitted) = (kind_of(command.code), session.admit(&command));
     if let (Ok(()), Some(direction)) = (&admitted, direction_of(kind)) {
         session.inherit_debt(direction, &lease).await?;
+    }
+    if admitted.is_err() {
+        Box::pin(sleep(REFUSAL_DELAY)).await;
     }
     if !broker.budget.has_room_for_response() {
         broker.budget.room_for_response().await;

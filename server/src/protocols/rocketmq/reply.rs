@@ -6,6 +6,7 @@ use corewood_wire::rocketmq::{Command, DecodeError, Encoding, Kind, bodies, resu
 use serde::Serialize;
 
 use crate::cluster::{ChangeError, Rejection};
+use crate::services::presence::NoRoom;
 use crate::services::relay::Fault;
 
 pub(super) type Outcome<T = Reply> = Result<T, Refusal>;
@@ -113,6 +114,12 @@ impl From<Rejection> for Refusal {
             Rejection::Internal(_) => Self::new(result::NO_PERMISSION, rejection.to_string()),
             _ => Self::invalid(rejection.to_string()),
         }
+    }
+}
+
+impl From<NoRoom> for Refusal {
+    fn from(error: NoRoom) -> Self {
+        Self::new(result::NOT_AVAILABLE, error.to_string())
     }
 }
 

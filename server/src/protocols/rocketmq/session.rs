@@ -5,13 +5,14 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use corewood_storage::LogId;
 use corewood_wire::access::Operation;
 use corewood_wire::rocketmq::{ACCESS_KEY, Command, result};
 use tokio::sync::{mpsc, watch};
 use tokio::time::sleep_until;
 
 use super::commits::Commits;
-use super::handlers::{Filters, Stocks};
+use super::handlers::{Filters, Lanes, Stocks};
 use super::outbox::Outbox;
 use super::reply::{Outcome, Refusal};
 use crate::cluster::policy::Direction;
@@ -19,7 +20,7 @@ use crate::protocols::Broker;
 use crate::protocols::broker::wanted;
 use crate::runtime::{Hangup, Lease};
 use crate::services::access::{On, User, Visitor};
-use crate::services::presence::{Attendance, Notice};
+use crate::services::presence::{Attendance, Circle, Notice};
 
 /// How often a request that waits for its quota looks whether others need its memory.
 const DEBTORS_LOOK_EVERY: Duration = Duration::from_millis(20);
@@ -35,6 +36,8 @@ pub(super) struct Session {
     pub outbox: Outbox,
     pub attendance: Attendance,
     pub commits: Commits,
+    /// By group and partition.
+    pub locking: Lanes<(String, LogId)>,
     pub filters: RefCell<Filters>,
     pub stocks: RefCell<Stocks>,
     is_closing: watch::Sender<bool>,
@@ -63,6 +66,7 @@ impl Session {
             visitor: visitor.into(),
             outbox: Outbox::new(),
             commits: Commits::new(&broker),
+            locking: Lanes::new(),
             filters: RefCell::default(),
             stocks: RefCell::default(),
             is_closing: watch::Sender::new(false),
@@ -119,6 +123,13 @@ impl Session {
             kind.name()
         );
         Err(Refusal::new(result::NO_PERMISSION, remark))
+    }
+
+    /// Joins `circle` as `client`, or stays in it.
+    pub(super) fn attend(&self, circle: Circle, client: &str, now: Instant) -> Outcome<()> {
+        Ok(self
+            .attendance
+            .confirm(circle, client, self.visitor.borrow().identity(), now)?)
     }
 
     pub(super) fn charge(&self, direction: Direction, bytes: usize) {

@@ -33,7 +33,7 @@ use crate::settings::{Settings, Way};
 const ADMIN: &str = "admin";
 
 /// Who has logged in.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum User {
     /// With the [`Account::since`] that it has logged in to, and lasts as long as.
     ByPassword(Arc<str>, u64),

@@ -42,7 +42,9 @@ impl Table {
     }
 
     pub(super) fn expire(&mut self, now: Instant) {
-        self.has_changed |= self.locks.extract_if(.., |_, lock| lock.1 <= now).count() > 0;
+        let count = self.locks.len();
+        self.locks.retain(|_, lock| now < lock.1);
+        self.has_changed |= self.locks.len() < count;
     }
 
     /// The answer counts only once [`Self::take_change`] has been stored.

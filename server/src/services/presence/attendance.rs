@@ -11,16 +11,22 @@ use tokio::sync::mpsc;
 use super::{Circle, Entry, Line, Member, Notice, Presence, Role, Tidings};
 use crate::cluster::NodeId;
 use crate::runtime::Lease;
+use crate::services::access::User;
 
 /// A member that has not been heard from for so long is none. Clients speak every 30 seconds.
 const SILENCE_MAX: Duration = Duration::from_secs(120);
+const CIRCLES_MAX: usize = 1000;
 const NOTICES_MAX: usize = 256;
 /// What an entry takes, beside its names.
 const ENTRY_BYTES: usize = 384;
 
 #[derive(Debug, thiserror::Error)]
-#[error("the server has no memory for more members of groups; give it more")]
-pub(crate) struct NoRoom;
+pub(crate) enum NoRoom {
+    #[error("the server has no memory for more members of groups; give it more")]
+    Memory,
+    #[error("one client can be in at most {CIRCLES_MAX} groups")]
+    Groups,
+}
 
 /// It leaves them all when this is dropped.
 pub(crate) struct Attendance {
@@ -61,26 +67,41 @@ impl Attendance {
     }
 
     /// Joins `circle` as `client`, or stays in it.
-    pub(crate) fn confirm(&self, circle: Circle, client: &str, now: Instant) -> Result<(), NoRoom> {
+    pub(crate) fn confirm(
+        &self,
+        circle: Circle,
+        client: &str,
+        user: Option<User>,
+        now: Instant,
+    ) -> Result<(), NoRoom> {
+        if !self.has(&circle) && self.circles.borrow().len() >= CIRCLES_MAX {
+            return Err(NoRoom::Groups);
+        }
         let (entries, key) = (
             &mut *self.presence.entries.borrow_mut(),
             (circle.clone(), self.line.number),
         );
         if entries
             .get(&key)
-            .is_none_or(|it| *it.member.client != *client)
+            .is_none_or(|it| *it.member.client != *client || it.member.user != user)
         {
+            // It takes no right to be a producer, so those cannot have all of the memory.
+            let (budget, bytes) = (
+                &self.presence.budget,
+                ENTRY_BYTES + circle.1.len() + client.len(),
+            );
+            let lease = match circle.0 {
+                Role::Consumer => budget.session(bytes),
+                Role::Producer => budget.spare_session(bytes),
+            };
             let entry = Entry {
-                _lease: self
-                    .presence
-                    .budget
-                    .session(ENTRY_BYTES + circle.1.len() + client.len())
-                    .ok_or(NoRoom)?,
+                _lease: lease.ok_or(NoRoom::Memory)?,
                 member: Member {
                     client: client.into(),
                     circle: circle.clone(),
                     host: self.host,
                     line: self.line,
+                    user,
                 },
                 notices: self.notices.clone(),
             };
@@ -93,24 +114,24 @@ impl Attendance {
 
     /// Leaves those that are `over`, by when they were last confirmed.
     pub(crate) fn leave(&self, over: impl Fn(&Circle, Instant) -> bool) {
-        for (circle, _) in self
-            .circles
-            .borrow_mut()
-            .extract_if(.., |circle, heard| over(circle, *heard))
-        {
-            self.presence.note_change(&circle);
-            self.presence
-                .entries
-                .borrow_mut()
-                .remove(&(circle, self.line.number));
-        }
+        self.circles.borrow_mut().retain(|circle, heard| {
+            let is_over = over(circle, *heard);
+            if is_over {
+                self.presence.note_change(circle);
+                self.presence
+                    .entries
+                    .borrow_mut()
+                    .remove(&(circle.clone(), self.line.number));
+            }
+            !is_over
+        });
     }
 
-    /// Takes `client` out of `circle` on all of its connections. It may no longer be using some.
-    pub(crate) async fn resign(&self, circle: Circle, client: &str) {
+    /// Takes `client` out of `circle` on all connections of its `user`. It may no longer be using some.
+    pub(crate) async fn resign(&self, circle: Circle, client: &str, user: Option<User>) {
         if self.has(&circle) {
             self.presence
-                .spread(Tidings::Left(circle.clone(), client.into()))
+                .spread(Tidings::Left(circle.clone(), client.into(), user))
                 .await;
             self.leave(|it, _| *it == circle);
         }

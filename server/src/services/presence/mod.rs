@@ -25,6 +25,7 @@ use tokio::sync::{Notify, mpsc};
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
+use super::access::User;
 use super::errands::{Couriers, Kind};
 use super::groups::Groups;
 use crate::cluster::NodeId;
@@ -56,8 +57,9 @@ struct Line {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Member {
     pub client: Arc<str>,
+    pub user: Option<User>,
+    pub host: IpAddr,
     circle: Circle,
-    host: IpAddr,
     line: Line,
 }
 
@@ -74,7 +76,7 @@ pub(crate) enum Notice {
 pub(super) enum Tidings {
     Changed(BTreeSet<Arc<str>>),
     /// On whichever of its connections it has been heard from.
-    Left(Circle, Arc<str>),
+    Left(Circle, Arc<str>, Option<User>),
     For(Member, Notice),
 }
 
@@ -148,7 +150,7 @@ impl Presence {
         answer.ok().flatten().unwrap_or_default()
     }
 
-    /// The members of one group, or else of all groups of consumers. Each is there once, in order.
+    /// The members of one group, or else of all groups of consumers. A consumer is there once.
     pub(crate) async fn roll(&self, circle: Option<Circle>) -> Vec<Member> {
         let ask = async |node| match node == self.me() {
             true => self.roll_here(circle.clone()).await,
@@ -158,8 +160,11 @@ impl Presence {
         members.sort_by(|left, right| {
             (&left.circle, &left.client).cmp(&(&right.circle, &right.client))
         });
-        members
-            .dedup_by(|left, right| (&left.circle, &left.client) == (&right.circle, &right.client));
+        // Anybody may call itself a producer, and must not hide a real one.
+        members.dedup_by(|left, right| {
+            left.circle.0 == Role::Consumer
+                && (&left.circle, &left.client) == (&right.circle, &right.client)
+        });
         members
     }
 
@@ -219,10 +224,13 @@ impl Presence {
                     }
                 }
             }
-            Tidings::Left(circle, client) => {
-                entries
-                    .extract_if(all_of(circle), |_, it| it.member.client == client)
-                    .for_each(drop);
+            Tidings::Left(circle, client, user) => {
+                let own = entries
+                    .range(all_of(circle))
+                    .filter(|it| it.1.member.client == client && it.1.member.user == user);
+                for key in Vec::from_iter(own.map(|it| it.0.clone())) {
+                    entries.remove(&key);
+                }
             }
             Tidings::For(Member { circle, line, .. }, notice) => {
                 let entry = entries

@@ -28,6 +28,8 @@ use super::held::Held;
 use super::locks::Locks;
 use crate::partitions::{PartitionError, Partitions, Subscription, Tag, Target};
 
+use crate::runtime::Budget;
+
 /// No attempt begins later. Clients give up after three seconds, and a write that began after that
 /// could land behind their next.
 const PATIENCE: Duration = Duration::from_millis(2500);
@@ -78,13 +80,14 @@ pub(crate) struct Relay {
     pub(super) held: Held,
     pub(super) locks: Rc<Locks>,
     pub(super) couriers: Rc<Couriers>,
+    pub(super) budget: Rc<Budget>,
 }
 
 impl Relay {
     pub(crate) async fn perform<T: Task>(&self, task: T) -> Result<T::Answer, Fault> {
         let deadline = Instant::now() + PATIENCE;
         loop {
-            match self.attempt(&task).await {
+            match self.attempt(&task, deadline).await {
                 Err(Fault::Unavailable(_)) if Instant::now() + RETRY_WAIT < deadline => {
                     sleep(RETRY_WAIT).await
                 }
@@ -93,7 +96,7 @@ impl Relay {
         }
     }
 
-    async fn attempt<T: Task>(&self, task: &T) -> Result<T::Answer, Fault> {
+    async fn attempt<T: Task>(&self, task: &T, deadline: Instant) -> Result<T::Answer, Fault> {
         let log = task.log(self).await?;
         let (leader, me) = {
             let catalog = self.partitions.catalog();
@@ -109,7 +112,8 @@ impl Relay {
             None => Err(Fault::Unavailable("the partition has no leader".into())),
             Some(node) if node == me => task.run(self).await,
             Some(node) => {
-                let answer = Box::pin(self.couriers.send(node, T::KIND, task)).await;
+                let time = deadline.saturating_duration_since(Instant::now());
+                let answer = Box::pin(self.couriers.send_within(time, node, T::KIND, task)).await;
                 answer.unwrap_or_else(|| {
                     Err(Fault::Unavailable(format!("node {node} has not answered")))
                 })

@@ -17,6 +17,9 @@ use crate::services::locks::Wish;
 /// Longer than it takes to give up on a follower.
 const FOLLOWERS_WAIT_MAX: Duration = Duration::from_secs(10);
 
+/// What a read is taken to need at least, since it gets a whole batch however little it asks for.
+const READING_BYTES: usize = 256 << 10;
+
 /// Appends one batch, as safely as its topic asks, and gives its first offset.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Write {
@@ -100,6 +103,10 @@ impl Task for Read {
             offset,
             bytes_max,
         } = *self;
+        let _room = relay
+            .budget
+            .reserve_response(READING_BYTES.max(bytes_max))
+            .await;
         let fetch = Fetch {
             target: relay.target(log)?,
             isolation: Isolation::Committed,

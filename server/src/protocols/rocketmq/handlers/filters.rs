@@ -1,11 +1,12 @@
-//! Which tags a consumer wants. No I/O.
+//! Which tags a consumer wants, and from when. No I/O.
 //!
 //! Clients check tags again themselves. So when it is in doubt which they want, they get all.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use corewood_wire::rocketmq::bodies::{Subscription, TAG_LANGUAGE};
+use corewood_wire::Timestamp;
+use corewood_wire::rocketmq::bodies::{Consumer, FROM_LAST, PUSH, Subscription, TAG_LANGUAGE};
 use corewood_wire::rocketmq::result;
 
 use crate::protocols::rocketmq::reply::{Outcome, Refusal};
@@ -66,40 +67,59 @@ struct Entry {
     _lease: Lease,
 }
 
-/// Those of a connection's last heartbeat, by group and topic.
+struct Group {
+    by_topic: BTreeMap<String, Entry>,
+    /// When it joined, if it wants only what comes after that.
+    start: Option<Timestamp>,
+}
+
+/// Those of a connection's last heartbeat.
 #[derive(Default)]
-pub(in super::super) struct Filters(BTreeMap<String, BTreeMap<String, Entry>>);
+pub(in super::super) struct Filters(BTreeMap<String, Group>);
 
 impl Filters {
     pub(super) fn add(
         &mut self,
-        group: &str,
-        subscriptions: &[Subscription],
+        consumer: &Consumer,
+        joined: Timestamp,
         budget: &Budget,
     ) -> Result<(), NoRoom> {
+        let start = (consumer.manner == PUSH && consumer.beginning == FROM_LAST).then_some(joined);
+        let group = self.0.entry(consumer.group.clone()).or_insert(Group {
+            by_topic: BTreeMap::new(),
+            start,
+        });
         for Subscription {
             topic,
             expression,
             language,
             version,
-        } in subscriptions
+        } in &consumer.subscriptions
         {
             let filter = Filter::parse(language, expression);
-            let bytes = 2 * ENTRY_BYTES
-                + group.len()
-                + topic.len()
-                + filter.as_ref().map_or(0, Filter::bytes);
-            let entry = Entry {
-                _lease: budget.session(bytes).ok_or(NoRoom)?,
-                version: *version,
-                filter,
-            };
-            self.0
-                .entry(group.into())
-                .or_default()
-                .insert(topic.clone(), entry);
+            let bytes = 2 * ENTRY_BYTES + topic.len() + filter.as_ref().map_or(0, Filter::bytes);
+            let lease = budget.spare_session(bytes).ok_or(NoRoom::Memory)?;
+            group.by_topic.insert(
+                topic.clone(),
+                Entry {
+                    _lease: lease,
+                    version: *version,
+                    filter,
+                },
+            );
         }
         Ok(())
+    }
+
+    pub(super) fn start_of(&self, group: &str) -> Option<Timestamp> {
+        self.0.get(group)?.start
+    }
+
+    pub(super) fn into_starts(self) -> BTreeMap<String, Timestamp> {
+        self.0
+            .into_iter()
+            .filter_map(|(name, group)| Some((name, group.start?)))
+            .collect()
     }
 
     /// For a pull that has only the `version` of its subscription.
@@ -107,7 +127,7 @@ impl Filters {
         let entry = self
             .0
             .get(group)
-            .and_then(|it| it.get(topic))
+            .and_then(|it| it.by_topic.get(topic))
             .filter(|it| it.version >= version);
         entry.map_or(Ok(Filter::default()), |it| it.filter.clone())
     }

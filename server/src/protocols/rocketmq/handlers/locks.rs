@@ -4,7 +4,7 @@ use corewood_storage::LogId;
 use corewood_wire::access::Operation;
 use corewood_wire::rocketmq::bodies::{Locked, Locking, Queue};
 use corewood_wire::rocketmq::result;
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 
 use super::call::{check_name, queue_of};
 use super::members::body;
@@ -43,19 +43,25 @@ async fn grant(
     wish: Wish,
     queues: Vec<(LogId, Queue)>,
 ) -> Outcome<Vec<Queue>> {
-    let ask = async |(log, queue)| -> Outcome<_> {
+    let ask = |(log, queue)| {
         let lock = Lock {
             group: group.into(),
             wish: wish.clone(),
             log,
         };
-        Ok(session.broker.relay.perform(lock).await?.then_some(queue))
+        // An unlock that came after its client's next lock would take that away.
+        session.locking.in_turn((group.into(), log), async {
+            if matches!(lock.wish, Wish::GiveUp(_)) {
+                session.commits.flush(group).await;
+            }
+            Ok(session.broker.relay.perform(lock).await?.then_some(queue))
+        })
     };
-    Ok(try_join_all(queues.into_iter().map(ask))
-        .await?
+    join_all(queues.into_iter().map(ask))
+        .await
         .into_iter()
-        .flatten()
-        .collect())
+        .filter_map(Outcome::transpose)
+        .collect()
 }
 
 pub(super) fn lock(call: Call<'_>) -> Outcome<Job> {
@@ -70,7 +76,6 @@ pub(super) fn lock(call: Call<'_>) -> Outcome<Job> {
 pub(super) fn unlock(call: Call<'_>) -> Outcome<Job> {
     let (Locking { group, client, .. }, queues) = read(call)?;
     call.job(async move |session| {
-        session.commits.flush(&group).await;
         grant(session, &group, Wish::GiveUp(client), queues)
             .await
             .map(|_| Reply::default())

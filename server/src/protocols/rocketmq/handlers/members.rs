@@ -8,7 +8,8 @@ use corewood_wire::rocketmq::result;
 use super::call::check_name;
 use super::{Call, Filters, Job};
 use crate::protocols::rocketmq::reply::{Outcome, Refusal, Reply};
-use crate::services::presence::{Circle, NoRoom, Role};
+use crate::runtime;
+use crate::services::presence::{Circle, Role};
 
 /// Decoded, a list of small things is many times its size.
 const BODY_BYTES_MAX: usize = 1 << 20;
@@ -27,28 +28,20 @@ pub(super) fn heartbeat(call @ Call { session, .. }: Call<'_>) -> Outcome<Job> {
     let (beat, now): (Heartbeat, _) = (body(call)?, Instant::now());
     let (client, mut filters, mut outcome) =
         (check_name(&beat.client)?, Filters::default(), Ok(()));
-    let full = |error: NoRoom| Refusal::new(result::NOT_AVAILABLE, error.to_string());
-    let confirm = |role, group: &str| {
-        session
-            .attendance
-            .confirm((role, group.into()), client, now)
-            .map_err(full)
-    };
-    session.filters.take();
+    let confirm = |role, group: &str| session.attend((role, group.into()), client, now);
+    let starts = session.filters.take().into_starts();
     for producer in &beat.producers {
         outcome =
             outcome.and(check_name(&producer.group).and_then(|it| confirm(Role::Producer, it)));
     }
     for consumer in &beat.consumers {
         let mut join = || {
-            filters
-                .add(
-                    call.group(&consumer.group)?,
-                    &consumer.subscriptions,
-                    &session.broker.budget,
-                )
-                .map_err(full)?;
-            confirm(Role::Consumer, &consumer.group)
+            confirm(Role::Consumer, call.group(&consumer.group)?)?;
+            let start = starts
+                .get(&consumer.group)
+                .copied()
+                .unwrap_or_else(runtime::now);
+            Ok(filters.add(consumer, start, &session.broker.budget)?)
         };
         outcome = outcome.and(join());
     }
@@ -74,11 +67,14 @@ pub(super) fn unregister(call: Call<'_>) -> Outcome<Job> {
     ];
     let circles: [Option<Circle>; 2] =
         named.map(|(role, field)| Some((role, call.command.field(field)?.into())));
-    // Only a member of a group can take anybody out of it.
+    let user = call.session.visitor.borrow().identity();
     call.job(async move |session| {
         for circle in circles.into_iter().flatten() {
             session.commits.flush(&circle.1).await;
-            session.attendance.resign(circle, &client).await;
+            session
+                .attendance
+                .resign(circle, &client, user.clone())
+                .await;
         }
         Ok(Reply::default())
     })

@@ -2,6 +2,7 @@
 
 mod call;
 mod filters;
+mod lanes;
 mod locks;
 mod members;
 mod offsets;
@@ -16,6 +17,7 @@ pub(super) use call::Call;
 use corewood_wire::rocketmq::{request, result};
 pub(super) use filters::Filters;
 use futures_util::future::LocalBoxFuture;
+pub(super) use lanes::Lanes;
 pub(super) use stocks::Stocks;
 pub(super) use topics::ensure_topic;
 

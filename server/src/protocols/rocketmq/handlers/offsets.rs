@@ -18,19 +18,22 @@ pub(super) fn query(call: Call<'_>) -> Outcome<Job> {
         call.group(call.text("consumerGroup")?)?.to_owned(),
         call.queue(Operation::Read)?,
     );
-    // Wherever a consumer starts in its topics, it must not skip its retries.
-    let fallback = names::retrying_group(call.text("topic")?).map(|_| Offset(0));
+    let is_retry = names::retrying_group(call.text("topic")?).is_some();
+    let start = call.session.filters.borrow().start_of(&group);
     call.job(async move |session| {
         session.commits.flush(&group).await;
-        let stored = session
-            .broker
-            .relay
-            .perform(Committed { group, log })
-            .await?;
-        answer(stored.or(fallback).ok_or(Refusal::new(
-            result::NO_OFFSET,
-            "the group has no offset in this queue",
-        ))?)
+        let relay = &session.broker.relay;
+        match (relay.perform(Committed { group, log }).await?, start) {
+            (Some(offset), _) => answer(offset),
+            // Wherever a consumer starts in its topics, it must not skip its retries.
+            _ if is_retry => answer(Offset(0)),
+            // It would ask for the end, and skip what has come since it started, as in a new queue.
+            (_, Some(time)) => answer(relay.perform(Seek(log, Mark::Time(time))).await?),
+            _ => Err(Refusal::new(
+                result::NO_OFFSET,
+                "the group has no offset in this queue",
+            )),
+        }
     })
 }
 

@@ -10,7 +10,7 @@ use corewood_wire::rocketmq::{FRAME_BYTES_MAX, result};
 use tokio::time::sleep;
 
 use super::filters::Filter;
-use super::stocks::{STOCK_BYTES, Stock};
+use super::stocks::Stock;
 use super::{Call, Job};
 use crate::cluster::policy::Direction;
 use crate::protocols::broker::wanted;
@@ -104,7 +104,7 @@ pub(super) fn begin(call @ Call { session, command }: Call<'_>, lease: Lease) ->
     let lease = session
         .broker
         .budget
-        .session(WAITING_BYTES + pull.filter.bytes())
+        .spare_session(WAITING_BYTES + pull.filter.bytes())
         .unwrap_or(lease);
     call.job(async move |session| pull.run(session, &lease).await)
 }
@@ -138,10 +138,6 @@ impl Pull {
         });
         let deadline = Instant::now() + self.wait;
         loop {
-            let reading = broker
-                .budget
-                .reserve_response(BYTES_MAX + STOCK_BYTES)
-                .await;
             let page = match broker
                 .relay
                 .perform(Read {
@@ -154,14 +150,18 @@ impl Pull {
                 Err(Fault::OutOfRange(start, end)) => {
                     return Ok(answer(
                         result::OFFSET_MOVED,
-                        offset.clamp(start, end),
+                        offset.min(end).max(start),
                         start..end,
                         Vec::new(),
                     ));
                 }
                 page => page?,
             };
-            drop(reading);
+            if !broker.budget.has_room_for_response() {
+                drop(page);
+                broker.budget.room_for_response().await;
+                continue;
+            }
             if page.next > offset {
                 let stock = broker
                     .partitions

@@ -8,7 +8,7 @@ use corewood_wire::Offset;
 use corewood_wire::access::Operation;
 use corewood_wire::batch::{Batch, BatchBuilder, Decompressor};
 use corewood_wire::rocketmq::message::{Content, push_id};
-use corewood_wire::rocketmq::properties::{self, ORIGIN_MESSAGE_ID, RETRY_TOPIC};
+use corewood_wire::rocketmq::properties::{self, ORIGIN_MESSAGE_ID, RETRY_TOPIC, UNIQUE_KEY};
 use corewood_wire::rocketmq::result;
 
 use super::{Call, Job, ensure_topic};
@@ -26,8 +26,6 @@ use crate::services::relay::{Lock, Read, Write};
 pub(super) const TIMES_MAX: i32 = 16;
 /// The delay of a first retry, which is ten seconds. Each further one has the next.
 const FIRST_LEVEL: i64 = 3;
-/// What is set aside for reading a message back.
-const READING_BYTES: usize = 256 << 10;
 
 async fn only_queue(session: &Session, topic: &str) -> Outcome<LogId> {
     Ok(LogId {
@@ -90,9 +88,10 @@ pub(super) fn send_back(call: Call<'_>) -> Outcome<Job> {
     };
     let level = call.optional("delayLevel")?.unwrap_or(0_i64);
     let times_max = call.optional("maxReconsumeTimes")?.unwrap_or(TIMES_MAX);
+    let id = call.command.field("originMsgId").map(str::to_owned);
     call.job(async move |session| {
         let broker = &session.broker;
-        let reading = broker.budget.reserve_response(READING_BYTES).await;
+
         let page = broker
             .relay
             .perform(Read {
@@ -103,12 +102,12 @@ pub(super) fn send_back(call: Call<'_>) -> Outcome<Job> {
             .await?;
         let found = broker
             .partitions
-            .with_decompressor(|it| copy(&view, page.batches.first()?, offset, it));
+            .with_decompressor(|it| copy(&view, page.batches.first()?, offset, id.as_deref(), it));
         let (batch, times) = found.ok_or(Refusal::new(
             result::SYSTEM_ERROR,
             "there is no such message",
         ))?;
-        drop((page, reading));
+        drop(page);
         let _lease = broker.budget.charge_response(batch.len());
         session.charge(Direction::Produce, batch.len());
         let (log, hold) = match level {
@@ -136,6 +135,7 @@ fn copy(
     view: &View,
     batch: &[u8],
     offset: Offset,
+    id: Option<&str>,
     decompressor: &mut Decompressor,
 ) -> Option<(Bytes, i32)> {
     let mut records = Batch::parse(batch)
@@ -145,6 +145,10 @@ fn copy(
         .map_while(Result::ok);
     let (record, mut scratch) = (records.find(|it| it.offset == offset)?, String::new());
     let pulled = view.show(Stored::from_record(&record), &mut scratch);
+    // The topic is the client's word, and an application may have changed it. Refused, it sends the message itself.
+    if id.is_some_and(|it| property(pulled.content.properties, UNIQUE_KEY) != Some(it)) {
+        return None;
+    }
     let (mut text, mut id, mut builder) = (String::new(), String::new(), BatchBuilder::new());
     push_id(&mut id, view.host, pulled.handle);
     for (name, value) in [(RETRY_TOPIC, pulled.topic), (ORIGIN_MESSAGE_ID, &id)] {

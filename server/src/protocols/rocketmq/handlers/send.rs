@@ -233,9 +233,7 @@ fn hold_of(
     // Its first heartbeat may be half a minute away. Without room here, that will have to do.
     let circle = (Role::Producer, group.into());
     if !session.attendance.has(&circle) {
-        _ = session
-            .attendance
-            .confirm(circle, &session.client.to_string(), Instant::now());
+        _ = session.attend(circle, &session.client.to_string(), Instant::now());
     }
     let usual = QUIET_TIME.min(session.broker.profile.settings.rocketmq_check_interval);
     let asked = property(properties, CHECK_IMMUNITY_SECONDS).and_then(|it| it.parse::<u32>().ok());

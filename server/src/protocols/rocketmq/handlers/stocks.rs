@@ -18,7 +18,7 @@ use crate::runtime::{Budget, Lease};
 use crate::services::relay::Page;
 
 /// No message is added to a stock that has this much.
-pub(super) const STOCK_BYTES: usize = 512 << 10;
+const STOCK_BYTES: usize = 512 << 10;
 const SHELF_LIFE: Duration = Duration::from_secs(1);
 
 struct Item {

@@ -1,6 +1,8 @@
 //! Messages are held, sent again, cancelled and released, while runs are merged, writes fail, the
 //! clock jumps and the leader crashes at any await. Each message that was acknowledged and not
-//! cancelled has to be released once, and none early.
+//! cancelled has to be released once, and none early. Some runs have [`halves`] among them.
+
+mod halves;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -14,6 +16,7 @@ use corewood_wire::{Offset, ProducerId, Sequence, Timestamp};
 use fastrand::Rng;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
+use halves::Halves;
 use tokio::sync::oneshot;
 
 use super::inventory::Origin;
@@ -39,7 +42,7 @@ struct World {
     now: Cell<i64>,
     /// The furthest that the clock has been.
     latest: Cell<i64>,
-    /// By id, for all that were sent.
+    /// By id, for all that were sent. A half is never due unless its last verdict is to commit.
     dues: RefCell<BTreeMap<i64, i64>>,
     released: RefCell<BTreeSet<i64>>,
     /// The sequences of the last batch in the main log.
@@ -51,6 +54,7 @@ struct World {
     doubtful: RefCell<BTreeSet<i64>>,
     cancelled: RefCell<BTreeSet<i64>>,
     merges: Cell<usize>,
+    halves: Halves,
 }
 
 impl SideLog for Rc<World> {
@@ -94,6 +98,7 @@ impl Outlet for Rc<World> {
                     .unwrap()
                     .parse()
                     .unwrap();
+                self.halves.note_release(id);
                 assert!(
                     self.dues.borrow()[&id] <= self.latest.get(),
                     "{id} is early"
@@ -167,6 +172,7 @@ async fn cancel_some(world: Rc<World>, shelf: Rc<Shelf<Rc<World>>>, mut random: 
         // An inquiry may be overtaken by a merge.
         let Ok(listing) = shelf
             .list(&Inquiry {
+                wants_halves: false,
                 after,
                 limit: 3,
                 ids: BTreeSet::new(),
@@ -217,6 +223,7 @@ impl Run {
             doubtful: RefCell::default(),
             cancelled: RefCell::default(),
             merges: Cell::default(),
+            halves: Halves::default(),
             recognises_retries,
         });
         let shelf = finish(open(&world)).unwrap().into();
@@ -230,7 +237,8 @@ impl Run {
         run
     }
 
-    fn fail_over(&mut self, cancels: bool) {
+    /// If the new leader `is_pestered`, it is asked to cancel messages and to decide halves.
+    fn fail_over(&mut self, is_pestered: bool) {
         let world = &self.world;
         self.tasks.clear();
         world.wishes.take();
@@ -244,14 +252,16 @@ impl Run {
             .push(serve(world.clone(), self.shelf.clone()).boxed_local());
         self.tasks
             .extend([(); 2].map(|()| merge(world.clone(), self.shelf.clone()).boxed_local()));
-        if cancels {
+        if is_pestered {
+            let decide = halves::decide_some(world.clone(), self.shelf.clone(), self.random.fork());
+            self.tasks.push(decide.boxed_local());
             self.tasks.push(
                 cancel_some(world.clone(), self.shelf.clone(), self.random.fork()).boxed_local(),
             );
         }
     }
 
-    fn produce(&mut self) {
+    fn produce(&mut self, has_halves: bool) {
         let (dues, random) = (&mut *self.world.dues.borrow_mut(), &mut self.random);
         let base = Offset(dues.len() as i64);
         let messages = (0..random.i64(1..8)).map(|index| {
@@ -260,13 +270,17 @@ impl Run {
                 *random.choice(&[1, 20, 600, 3000, YEAR]).unwrap(),
             );
             let due = self.world.now.get() + random.i64(-2..span);
-            dues.insert(id.0, due);
             let (key, value) = (id.to_string(), vec![0; random.usize(..200)]);
             let message = Message {
                 key: Some(key.as_bytes()),
                 value: Some(&value),
                 headers: Vec::new(),
             };
+            if has_halves && random.u8(..3) == 0 {
+                dues.insert(id.0, i64::MAX);
+                return self.world.halves.make(id, &message);
+            }
+            dues.insert(id.0, due);
             (
                 Place {
                     due: Timestamp(due),
@@ -312,15 +326,18 @@ impl Run {
         }
     }
 
-    fn storm(&mut self) {
+    fn storm(&mut self, has_halves: bool) {
         self.world.side.set_faulty(true);
         for _ in 0..12_000 {
             match self.random.u16(..3000) {
                 0 => self.fail_over(true),
                 1 => self.world.now.update(|now| now - 50),
                 2 => self.world.now.update(|now| now - 500),
-                3..300 => self.world.now.update(|now| now + 1),
-                300..500 if self.world.in_flight.borrow().len() < IN_FLIGHT_MAX => self.produce(),
+                3 => self.audit_in_the_storm(),
+                4..300 => self.world.now.update(|now| now + 1),
+                300..500 if self.world.in_flight.borrow().len() < IN_FLIGHT_MAX => {
+                    self.produce(has_halves)
+                }
                 _ => self.advance(),
             }
         }
@@ -339,32 +356,48 @@ impl Run {
         }
     }
 
-    fn listed(&self) -> BTreeSet<i64> {
-        let (mut inquiry, mut ids) = (
-            Inquiry {
-                after: None,
-                limit: 50,
-                ids: BTreeSet::new(),
-            },
-            BTreeSet::new(),
-        );
+    /// Goes through all pages of a listing.
+    fn places(&self, wants_halves: bool, after: Option<Place>) -> Vec<Place> {
+        let mut inquiry = Inquiry {
+            limit: 50,
+            ids: BTreeSet::new(),
+            wants_halves,
+            after,
+        };
+        let mut places = Vec::new();
         loop {
             let listing = finish(self.shelf.list(&inquiry)).unwrap();
-            assert!(listing.messages.iter().all(|it| ids.insert(it.0.id.0)));
+            assert_eq!(listing.pending, self.shelf.inventory.borrow().pending);
+            places.extend(listing.messages.iter().map(|it| it.0));
             inquiry.after = listing.resume;
             if inquiry.after.is_none() {
-                assert_eq!(listing.pending, ids.len() as u64);
-                return ids;
+                return places;
             }
         }
+    }
+
+    /// The messages that wait for a time.
+    fn listed(&self) -> BTreeSet<i64> {
+        let places = self.places(false, None);
+        let ids = BTreeSet::from_iter(places.iter().map(|it| it.id.0));
+        assert_eq!(ids.len(), places.len(), "one is listed twice");
+        assert_eq!(self.shelf.inventory.borrow().pending, ids.len() as u64);
+        ids
+    }
+
+    /// Counts and listings have to be right in the middle of any step or merge.
+    fn audit_in_the_storm(&self) {
+        self.world.side.set_faulty(false);
+        assert!(self.listed().is_disjoint(&self.undecided()));
+        self.world.side.set_faulty(true);
     }
 }
 
 /// Gives how many merges there were.
-fn simulate(seed: u64, recognises_retries: bool) -> usize {
+fn simulate(seed: u64, recognises_retries: bool, has_halves: bool) -> usize {
     let mut run = Run::new(seed, recognises_retries);
     let world = run.world.clone();
-    run.storm();
+    run.storm(has_halves);
     world.now.set(world.latest.get() + 5000);
     run.settle();
     assert!(world.in_flight.borrow().is_empty());
@@ -376,31 +409,44 @@ fn simulate(seed: u64, recognises_retries: bool) -> usize {
         "one is overdue"
     );
     // The messages that wait for a year keep no more of the log than their own size calls for.
-    let allowed_bytes = 5 * 220 * listed.len() + 2 * SCALE.slack_bytes() as usize;
+    // A half may stay after its verdict, until a merge brings the two together.
+    let halves_bytes = 5 * 220 * world.halves.count();
+    let allowed_bytes = 5 * 220 * listed.len() + halves_bytes + 2 * SCALE.slack_bytes() as usize;
     assert!(world.side.stored_bytes() <= allowed_bytes);
 
     world.now.update(|now| now + YEAR);
     run.settle();
+    assert_eq!(*world.released.borrow(), &released | &listed);
+    run.decide_the_rest();
     let all = world.released.borrow();
-    assert_eq!(*all, &released | &listed);
     assert!(
         all.is_disjoint(&world.cancelled.borrow()),
         "a cancelled one was released"
     );
-    let is_lost = |id: &&i64| !all.contains(id) && !world.doubtful.borrow().contains(id);
+    let is_excused = |id| world.doubtful.borrow().contains(&id) || world.halves.is_rolled_back(id);
+    let is_lost = |id: &&i64| !all.contains(id) && !is_excused(**id);
     assert_eq!(world.dues.borrow().keys().find(is_lost), None, "it is lost");
-    assert!(world.side.stored_bytes() <= SCALE.slack_bytes() as usize);
+    assert!(world.side.stored_bytes() <= halves_bytes + SCALE.slack_bytes() as usize);
     world.merges.get()
+}
+
+fn simulate_many(usual_count: u64, has_halves: bool) {
+    let run = |seed| {
+        println!("seed {seed}");
+        simulate(seed, true, has_halves)
+    };
+    let seeds = crate::simulation_seeds(usual_count);
+    assert!(seeds.clone().map(run).sum::<usize>() > seeds.count());
 }
 
 #[test]
 fn each_message_is_released_once_and_never_early() {
-    let run = |seed| {
-        println!("seed {seed}");
-        simulate(seed, true)
-    };
-    let seeds = crate::simulation_seeds(60);
-    assert!(seeds.clone().map(run).sum::<usize>() > seeds.count());
+    simulate_many(60, false);
+}
+
+#[test]
+fn a_half_is_released_once_if_it_is_committed_and_otherwise_never() {
+    simulate_many(40, true);
 }
 
 #[test]
@@ -410,7 +456,7 @@ fn a_clock_that_was_far_ahead_does_not_hold_up_later_messages() {
     let world = run.world.clone();
     for jump in [YEAR, -YEAR, 0] {
         for _ in 0..20 {
-            run.produce();
+            run.produce(false);
             run.settle();
         }
         world.now.update(|now| now + jump + 5000);
@@ -460,5 +506,5 @@ fn another_batch_at_the_same_offset_is_no_retry() {
 #[test]
 #[should_panic(expected = "is released twice")]
 fn a_main_log_that_takes_a_retry_for_news_is_caught() {
-    (0..60).for_each(|seed| _ = simulate(seed, false));
+    (0..60).for_each(|seed| _ = simulate(seed, false, false));
 }
