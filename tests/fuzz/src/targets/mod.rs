@@ -4,6 +4,7 @@ mod batch;
 mod damage;
 mod embedded;
 mod forged;
+mod remoting;
 mod request;
 mod segment;
 
@@ -16,6 +17,7 @@ pub fn named(name: &str) -> Option<Target> {
     Some(match name {
         "request" => request::TARGET,
         "embedded" => embedded::TARGET,
+        "remoting" => remoting::TARGET,
         "batch" => batch::TARGET,
         "stray" => segment::STRAY,
         "segment" => segment::VOUCHED,
