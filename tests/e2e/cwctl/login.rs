@@ -54,7 +54,7 @@ async fn each_mechanism_takes_the_password_and_no_other() {
         attempt(&rig, &[], &format!("{flags} dos")).await.success();
         // The file counts for more than the variable.
         let refused = attempt(&rig, &ADMIN, &format!("{flags} wrong")).await;
-        refused.assert(1, &["as admin", "check the user's name and password"]);
+        refused.assert(1, &["cannot log in", "check the user's name and password"]);
     }
     attempt(&rig, &ADMIN, "").await.success();
     let stranger = attempt(&rig, &[], "").await;
