@@ -4,7 +4,7 @@ mod acks;
 mod failover;
 mod healing;
 mod membership;
-mod nodes;
+pub mod nodes;
 mod operations;
 mod shapes;
 mod sides;

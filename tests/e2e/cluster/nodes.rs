@@ -90,6 +90,13 @@ impl Nodes {
         ids.into_iter().fold(self, |it, id| it.set(id, name, value))
     }
 
+    pub fn adjust_all(mut self, adjust: impl Fn(Setup) -> Setup) -> Self {
+        for setup in self.setups.values_mut() {
+            *setup = adjust(setup.clone());
+        }
+        self
+    }
+
     pub fn setup(&self, id: i32) -> &Setup {
         &self.setups[&id]
     }

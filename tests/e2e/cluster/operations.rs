@@ -89,20 +89,30 @@ async fn a_throttled_move_is_listed_and_holds_up_no_write_and_can_be_cancelled()
 async fn a_stranger_or_a_newer_release_on_the_cluster_port_is_hung_up_on() {
     let nodes = Nodes::started(2).await;
     let address = nodes.peer(1).split_once('@').unwrap().1.to_owned();
-    let greetings: [&[u8]; 4] = [
-        b"GET / HTTP/1.1\r\n",
-        b"CWPEER\x00\x02\x00\x03",
-        b"CWPEER\x00\x01\x00\x01\xff\xff\xff\xff",
-        b"CWPEER\x00\x01\x00\x01\x00\x00\x00\x02\xff\xff",
+    // These say whether a node has a secret and wants encryption, and have a nonce.
+    const TERMS_BYTES: usize = 18;
+    let admitted =
+        |frame: &[u8]| [b"CWPEER\x00\x01\x00\x01", &[0; TERMS_BYTES][..], frame].concat();
+    let greetings = [
+        (b"GET / HTTP/1.1\r\n".to_vec(), 0),
+        (b"CWPEER\x00\x02\x00\x03".to_vec(), 0),
+        (admitted(b"\xff\xff\xff\xff"), TERMS_BYTES),
+        (admitted(b"\x00\x00\x00\x02\xff\xff"), TERMS_BYTES),
     ];
-    for greeting in greetings {
+    for (greeting, answer_bytes_max) in greetings {
         let mut socket = TcpStream::connect(&address).await.unwrap();
         let mut own = [0; 10];
         socket.read_exact(&mut own).await.unwrap();
         assert_eq!(&own, b"CWPEER\x00\x01\x00\x01");
-        socket.write_all(greeting).await.unwrap();
-        let read = timeout(DEADLINE, socket.read(&mut own)).await.unwrap();
-        assert!(matches!(read, Ok(0) | Err(_)), "{read:?}");
+        socket.write_all(&greeting).await.unwrap();
+        let mut answer = Vec::new();
+        // A reset will do for a close.
+        drop(
+            timeout(DEADLINE, socket.read_to_end(&mut answer))
+                .await
+                .unwrap(),
+        );
+        assert!(answer.len() <= answer_bytes_max, "{answer:?}");
     }
     nodes.await_health().await;
 }

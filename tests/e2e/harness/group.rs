@@ -39,12 +39,16 @@ pub struct Member {
 impl Member {
     /// Waits for the group's coordinator, which Kafka sets up when first asked.
     pub async fn new(address: &str, group: &str, topic: &Topic) -> Self {
+        Self::on(Session::connect(address).await, group, topic).await
+    }
+
+    pub async fn on(session: Session, group: &str, topic: &Topic) -> Self {
         let subscription = Subscription {
             topics: vec![topic.name.clone()],
             ..Default::default()
         };
         let mut member = Self {
-            session: Session::connect(address).await,
+            session,
             group: Str::copied(group),
             id: Str::default(),
             instance_id: None,

@@ -2,24 +2,31 @@
 
 pub mod batch;
 mod broker;
+pub mod cgroup;
 pub mod configs;
 pub mod consumers;
 pub mod crash;
 mod damage;
 pub mod delayed;
+pub mod dial;
 mod group;
 mod home;
 pub mod incremental;
 pub mod load;
+pub mod pki;
+pub mod policy;
 pub mod proc;
+pub mod relay;
 pub mod request;
 mod seccomp;
+pub mod secured;
 mod server;
 mod session;
 mod setup;
 pub mod stuck;
 mod transactor;
 mod wait;
+pub mod web;
 mod worker;
 
 pub use broker::Broker;

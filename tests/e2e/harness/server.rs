@@ -30,7 +30,7 @@ pub struct Server {
 #[derive(Debug)]
 pub struct Exit {
     status: ExitStatus,
-    log: String,
+    pub log: String,
 }
 
 impl Exit {
@@ -92,7 +92,7 @@ impl Server {
     }
 
     pub async fn connect(&self) -> Session {
-        Session::connect(&self.address).await
+        Session::open(&self.address, &self.setup.client).await
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -107,7 +107,7 @@ impl Server {
     }
 
     /// Ends the server. Unless it is killed, it has to exit with status 0.
-    pub async fn stop(mut self, how: Stop) {
+    pub async fn stop(mut self, how: Stop) -> Exit {
         let status = self.child.try_wait().unwrap();
         assert_eq!(status, None, "the server had already ended");
         let signal = match how {
@@ -120,6 +120,7 @@ impl Server {
         if how != Stop::Kill {
             exit.assert(0, &[]);
         }
+        exit
     }
 
     /// Ends the server and starts another on the same data. It has a new address.

@@ -31,12 +31,11 @@ pub struct Session {
 /// Requests of any kind.
 impl Session {
     pub async fn connect(address: &str) -> Self {
-        let options = Options {
-            connect_timeout: DEADLINE,
-            request_timeout: DEADLINE,
-            ..Options::default()
-        };
-        let connection = Connection::connect(address, &options).await.unwrap();
+        Self::open(address, &patient()).await
+    }
+
+    pub async fn open(address: &str, options: &Options) -> Self {
+        let connection = Connection::connect(address, options).await.unwrap();
         Self { connection }
     }
 
@@ -240,6 +239,15 @@ impl Session {
         .await;
         assert_eq!(granted.error_code, ErrorCode::NONE);
         granted.producer_id
+    }
+}
+
+/// Those of a client with no TLS and no login, that waits as long as a test does.
+pub(super) fn patient() -> Options {
+    Options {
+        connect_timeout: DEADLINE,
+        request_timeout: DEADLINE,
+        ..Options::default()
     }
 }
 

@@ -7,19 +7,24 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
+use corewood_tools::Options;
 use rustix::thread::{CpuSet, sched_getaffinity};
 
 use super::home::Home;
-use super::{Exit, Server, seccomp};
+use super::{Exit, Server, seccomp, session};
 
 /// A data directory, and the way to run a server on it. Clones share the directory.
 #[derive(Debug, Clone)]
 pub struct Setup {
     home: Arc<Home>,
     flags: BTreeMap<&'static str, String>,
-    variables: Vec<(&'static str, &'static str)>,
+    variables: Vec<(&'static str, String)>,
     denied_calls: Vec<i64>,
     wrapper: Vec<String>,
+    /// Those of a client that gets in, and may do everything.
+    pub client: Options,
+    /// The one that has signed the server's certificate.
+    pub(super) authority: Option<PathBuf>,
 }
 
 impl Setup {
@@ -31,6 +36,8 @@ impl Setup {
             variables: Vec::new(),
             denied_calls: Vec::new(),
             wrapper: Vec::new(),
+            client: session::patient(),
+            authority: None,
         };
         let data_dir = setup.data_dir();
         setup
@@ -47,14 +54,19 @@ impl Setup {
         self
     }
 
+    /// The value that `--name` has been given.
+    pub fn flag(&self, name: &str) -> &str {
+        &self.flags[name]
+    }
+
     /// Runs on [`cpus`].
     pub fn cores(self, count: usize) -> Self {
         let list: Vec<_> = cpus(count).iter().map(usize::to_string).collect();
         self.set("cores", &list.join(","))
     }
 
-    pub fn variable(mut self, name: &'static str, value: &'static str) -> Self {
-        self.variables.push((name, value));
+    pub fn variable(mut self, name: &'static str, value: &str) -> Self {
+        self.variables.push((name, value.to_owned()));
         self
     }
 
@@ -105,7 +117,7 @@ impl Setup {
         }
         let log = self.home.next_output_file();
         command
-            .envs(self.variables.iter().copied())
+            .envs(self.variables.iter().cloned())
             .stdin(Stdio::null())
             .stderr(File::create(&log).unwrap());
         let child = seccomp::spawn_denying(&mut command, &self.denied_calls)
