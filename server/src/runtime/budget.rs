@@ -128,6 +128,9 @@ impl Budget {
         }
     }
 
+    /// What a request has to cost to be kept from the memory of ordinary ones.
+    pub(crate) const LARGE_BYTES_MIN: usize = MEDIUM_BYTES_MAX + 1;
+
     /// For links between nodes: half for what comes in, whatever its size, and half for what goes out.
     pub(crate) fn even(bytes: usize) -> Self {
         let requests = Pool::new(bytes / 2);

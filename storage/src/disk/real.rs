@@ -3,6 +3,7 @@
 use std::fs::{self, TryLockError};
 use std::io;
 use std::os::fd::AsFd;
+use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -34,7 +35,12 @@ impl DirectoryLock {
     /// Creates the directory if it is missing, locks it, and syncs what an earlier process may
     /// have left in memory, so that nothing read from it later can be lost to a power cut.
     pub fn acquire(path: &Path) -> Result<Self, OpenError> {
-        fs::create_dir_all(path).map_err(failed("create", path))?;
+        // It will have secrets and other people's records.
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(path)
+            .map_err(failed("create", path))?;
         let path = fs::canonicalize(path).map_err(failed("resolve", path))?;
         let directory = fs::File::open(&path).map_err(failed("open", &path))?;
         let deadline = Instant::now() + LOCK_WAIT;

@@ -92,7 +92,7 @@ fn an_append_is_neither_answered_nor_readable_before_those_ahead_of_it() {
                 .iter()
                 .all(|answer| answer.is_empty())
         );
-        assert_eq!(node.marks(id, EVERYTHING).await.unwrap(), []);
+        assert!(node.marks(id, EVERYTHING).await.unwrap().is_empty());
         assert_eq!(node.stores[0].bounds(other).unwrap().end, Offset(1));
 
         disk.set_faults(Faults::default());

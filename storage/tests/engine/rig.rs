@@ -8,7 +8,7 @@ use bytes::Bytes;
 use corewood_storage::offline::{self, Flaw, Mended, OfflineError, Replicas, Step, Survey};
 use corewood_storage::{
     AppendRules, Appended, Batches, Compaction, Disk, Finding, LogError, LogId, OpenError,
-    ReadLimit, RunPlan, SimulatedDisk, Store, StoreConfig, recover,
+    Progress, ReadLimit, RunPlan, SimulatedDisk, Store, StoreConfig, recover_reporting,
 };
 use corewood_wire::batch::{
     BatchBuilder, Decompressor, Record, Rules, ValidBatch, Validator, batches,
@@ -121,7 +121,16 @@ impl Node {
             entropy: fastrand::Rng::with_seed(seed).u128(..).to_le_bytes(),
             now: NOW,
         };
-        let recovered = recover(&disk, root, plan).await?;
+        let last = std::cell::Cell::new(None);
+        let report = |it: Progress| {
+            let step = Some((it.journals_done, it.logs_done, it.journals));
+            assert!(
+                last.replace(step) <= step && it.logs_done <= it.logs,
+                "{it:?}"
+            );
+        };
+        let recovered = recover_reporting(&disk, root, plan, &report).await?;
+        assert!(last.get().is_some_and(|(done, _, all)| done == all));
         let (mut stores, mut owners) = (Vec::new(), BTreeMap::new());
         for (core, shard) in recovered.shards.into_iter().enumerate() {
             owners.extend(shard.logs().map(|(id, _)| (id, core)));

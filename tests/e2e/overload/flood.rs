@@ -15,7 +15,7 @@ use crate::harness::{DEADLINE, Server, eventually};
 
 /// How many of each come in a wave. Those that log in, or need not, stay within the server's limit
 /// on connections, beyond which it refuses everybody. With TLS the others are far beyond it.
-const WAVE: [(Pest, usize); 15] = [
+const WAVE: [(Pest, usize); 16] = [
     (Pest::Silent, 200),
     (Pest::HalfHello, 30),
     (Pest::UnfinishedHandshake, 30),
@@ -26,6 +26,7 @@ const WAVE: [(Pest, usize); 15] = [
     (Pest::NearlyWhole, 4),
     (Pest::Bomber, 1),
     (Pest::Deaf, 6),
+    (Pest::RemotingPromise, 6),
     (Pest::WebSilent, 50),
     (Pest::WebHalfHead, 20),
     (Pest::WebHugeHead, 10),

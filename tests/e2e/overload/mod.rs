@@ -88,6 +88,7 @@ async fn withstand(secure: fn(Setup) -> Setup) {
     // No timeout is short enough to help the server.
     let setup = Setup::new()
         .set("memory", &MEMORY.to_string())
+        .set("rocketmq-listen", "127.0.0.1:0")
         .set("stall-timeout", "10m");
     let setup = secure(setup.set("login-timeout", "10m").with_http());
     let cap = MemoryCap::new(MEMORY + MEMORY_MARGIN + KERNEL_MARGIN);
@@ -126,7 +127,13 @@ async fn a_flooded_server_stays_within_its_budget_and_keeps_serving() {
 
 #[tokio::test]
 async fn a_flooded_server_with_tls_and_auth_does_so_too() {
-    withstand(|setup| setup.with_auth().with_any_tls()).await;
+    withstand(|setup| {
+        setup
+            .with_auth()
+            .set("auth", "password,access-key")
+            .with_any_tls()
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -17,6 +17,7 @@ use crate::harness::request::{self, AT_ONCE};
 use crate::harness::secured::ADMIN;
 use crate::harness::web::Web;
 use crate::harness::{KIB, MIB, Server, batch, stuck};
+use crate::rocketmq::client::address_in;
 
 /// Just under the largest request that the server's memory allows.
 const LARGE_REQUEST: usize = 7 * MIB;
@@ -39,6 +40,8 @@ pub enum Pest {
     Bomber,
     /// Fetches again and again, and never reads.
     Deaf,
+    /// On RocketMQ's port, it sends the start of a frame that a stranger may send.
+    RemotingPromise,
     WebSilent,
     WebHalfHead,
     WebHugeHead,
@@ -49,6 +52,7 @@ pub enum Pest {
 /// What pests need to know of the server, and the things that they send it.
 pub struct Victim {
     address: String,
+    remoting: String,
     options: Options,
     tls: Option<Arc<ClientConfig>>,
     pub web: Web,
@@ -74,6 +78,7 @@ impl Victim {
         };
         Self {
             address: server.address().to_owned(),
+            remoting: address_in(&server.log()).to_owned(),
             options: setup.client.clone(),
             tls: setup.tls_config(),
             web: setup.web().as_user(ADMIN),
@@ -109,6 +114,7 @@ impl Pest {
         let bare = async |address, tls| Some(Foothold::Bare(dial::open(address, tls).await.ok()?));
         let connection = match self {
             Silent | HalfHello | UnfinishedHandshake => return bare(kafka, None).await,
+            RemotingPromise => return bare(&victim.remoting, victim.tls.clone()).await,
             WebSilent => return bare(web, None).await,
             WebHalfHead | WebHugeHead | WebWrongPassword | WebDeaf => {
                 return bare(web, victim.tls.clone()).await;
@@ -133,6 +139,9 @@ impl Pest {
         let hello = || dial::client_hello(victim.tls.clone().unwrap());
         let head = |bytes| format!("GET /metrics HTTP/1.1\r\nCookie: {}", "x".repeat(bytes)).into();
         match self {
+            Self::RemotingPromise => {
+                stuck::frame_start(*victim.choose(&[60 * KIB, MIB, 4 * MIB])).to_vec()
+            }
             Self::HalfHello => hello()[..100].to_vec(),
             Self::UnfinishedHandshake => hello(),
             Self::WebHalfHead => head(15 * KIB),

@@ -16,13 +16,16 @@ async fn a_listener_beyond_loopback_needs_authentication_or_leave_to_have_none()
         "this test needs a machine that cannot bind {OUTSIDE}"
     );
     let sound = Setup::new();
-    for flag in ["listen", "http-listen", "cluster-listen"] {
+    for flag in ["listen", "rocketmq-listen", "http-listen", "cluster-listen"] {
         let exposed = sound.clone().set(flag, OUTSIDE);
         let protected = match flag {
             "cluster-listen" => exposed
                 .clone()
                 .with_file("cluster-secret-file", "s".repeat(32)),
-            _ => exposed.clone().with_auth(),
+            _ => exposed
+                .clone()
+                .with_auth()
+                .set("auth", "password,access-key"),
         };
         // Encryption alone lets everybody in.
         for setup in [exposed.clone(), exposed.clone().with_any_tls()] {
@@ -63,4 +66,20 @@ async fn settings_that_would_protect_less_than_they_seem_to_are_refused() {
         setup.refusal().await.assert(2, &[named]);
         assert!(!setup.data_dir().exists(), "{named}");
     }
+}
+
+#[tokio::test]
+async fn a_new_data_directory_is_closed_to_other_users() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let setup = Setup::new();
+    let directory = setup.home().join("new");
+    let _server = setup
+        .set("data-dir", directory.to_str().unwrap())
+        .start()
+        .await;
+    assert_eq!(
+        directory.metadata().unwrap().permissions().mode() & 0o777,
+        0o700
+    );
 }

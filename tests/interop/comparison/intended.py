@@ -67,7 +67,10 @@ LISTED_SETTINGS: dict[str, object] = {
     element(UNSUPPORTED_SETTINGS, of="configs"): "absent",
     r"configs\[min.insync.replicas\].config_source": 5,
 }
-FLUSH_SETTINGS = {r"configs\[flush.mode\]": ..., r"configs\[flush.ms\].value": "1000"}
+FLUSH_SETTINGS = {
+    r"configs\[(flush|replication).mode\]": ...,
+    r"configs\[flush.ms\].value": "1000",
+}
 DELAY_SETTING: dict[str, object] = {r"configs\[delayed.delivery.enable\]": ...}
 REFUSED_BATCHES = [
     *("no records", "base offset not 0", "count too high", "count too low", "stray bytes"),
@@ -126,7 +129,7 @@ INTENDED = [
         ["reconciling"],
         {r"members\[member 1\]\.assignment\..*\.partitions": [0]},
     ),
-    Intended("APIs and features", "ApiVersions", ["versions"], {r"api_keys\[1100[01]\]": ...}),
+    Intended("APIs and features", "ApiVersions", ["versions"], {r"api_keys\[1100[0-2]\]": ...}),
     Intended(
         "Malformed records",
         "Produce",

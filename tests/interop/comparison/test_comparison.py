@@ -15,7 +15,7 @@ from harness.security import as_admin, secured
 from harness.topic import unique
 from harness.waiting import wait_until
 
-OWN_KEYS = (11000, 11001)
+OWN_KEYS = (11000, 11001, 11002)
 TRANSACTION, SHARE = 1, 2
 
 
@@ -118,7 +118,7 @@ def test_the_manual_lists_the_versions_served(broker):
     }
 
     if broker.program.name == COREWOOD.name:
-        assert [served.pop(key) for key in OWN_KEYS] == [range(1)] * 2
+        assert [served.pop(key) for key in OWN_KEYS] == [range(1)] * len(OWN_KEYS)
         assert listed == served
     else:
         assert all(set(versions) <= set(served[key]) for key, versions in listed.items())

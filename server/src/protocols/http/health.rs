@@ -59,3 +59,28 @@ fn reply(stage: Stage, is_well: bool) -> Reply {
         &body,
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn recovery_is_alive_and_not_ready_and_says_how_far_it_is() {
+        let stage = Stage::Recovering(Progress {
+            journals_done: 1,
+            journals: 2,
+            logs_done: 3,
+            logs: 4,
+        });
+        assert_eq!(liveness(stage).0.status(), StatusCode::OK);
+        let Reply(answer) = readiness(stage);
+        assert_eq!(answer.status(), StatusCode::SERVICE_UNAVAILABLE);
+        let recovery = json!({ "journals_done": 1, "journals": 2, "logs_done": 3, "logs": 4 });
+        let body: serde_json::Value = serde_json::from_str(answer.body()).unwrap();
+        assert_eq!(body, json!({ "state": "recovering", "recovery": recovery }));
+        assert_eq!(
+            liveness(Stage::Failing).0.status(),
+            StatusCode::SERVICE_UNAVAILABLE
+        );
+    }
+}

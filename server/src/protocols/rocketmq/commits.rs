@@ -23,11 +23,13 @@ const ENTRY_BYTES: usize = 160;
 /// With the longest names, as many as a coordinator takes at once.
 const WRITE_OFFSETS_MAX: usize = 1000;
 
+type Offsets = BTreeMap<LogId, (Offset, Lease)>;
+
 pub(super) struct Commits {
     relay: Rc<Relay>,
     budget: Rc<Budget>,
     /// By group. Each stays until it is stored.
-    pending: RefCell<BTreeMap<String, BTreeMap<LogId, (Offset, Lease)>>>,
+    pending: RefCell<BTreeMap<String, Offsets>>,
     /// With the last write that has timed out, and when.
     writing: Mutex<Option<(Instant, Fault)>>,
 }

@@ -22,14 +22,32 @@ use super::outbox::Slot;
 use super::session::Session;
 use crate::cluster::policy::Direction;
 use crate::protocols::Broker;
-use crate::runtime::{Framing, Hangup, Inbound, Lease, Outbound, RequestKind, Seat, Socket, Turn};
+use crate::runtime::{
+    Budget, Framing, Hangup, Inbound, Lease, Outbound, RequestKind, Seat, Socket, Turn,
+};
 use crate::services::access::{On, Visitor};
 use crate::services::presence::Notice;
 
 /// What handling any request takes, beside its bytes and a copy of them.
 const REQUEST_OVERHEAD_BYTES: usize = 3 << 10;
-/// There is no login, so a client's first request may be as large as a message.
-const STRANGERS_FRAME_BYTES_MAX: usize = 5 << 20;
+const FRAMING: Framing = Framing {
+    bytes_max: FRAME_BYTES_MAX,
+    head_bytes: 0,
+    cost: |size, _| REQUEST_OVERHEAD_BYTES + 2 * size,
+};
+/// There is no login, so a client's first request may be as large as a message. A small one needs no
+/// memory from the budget, and any other gets none that ordinary requests could be waiting for.
+const STRANGERS_FRAMING: Framing = Framing {
+    bytes_max: 5 << 20,
+    head_bytes: 0,
+    cost: |size, _| {
+        if size <= 4 << 10 {
+            0
+        } else {
+            Budget::LARGE_BYTES_MIN.max(2 * size)
+        }
+    },
+};
 /// Slows down guessing.
 const REFUSAL_DELAY: Duration = Duration::from_millis(100);
 const TICK: Duration = Duration::from_secs(1);
@@ -47,11 +65,10 @@ enum Ending {
     Draining,
 }
 
-fn framing(broker: &Broker, bytes_max: usize) -> Framing {
+fn within_limit(broker: &Broker, framing: Framing) -> Framing {
     Framing {
-        bytes_max: bytes_max.min(broker.profile.request_bytes_max),
-        head_bytes: 0,
-        cost: |size, _| REQUEST_OVERHEAD_BYTES + 2 * size,
+        bytes_max: framing.bytes_max.min(broker.profile.request_bytes_max),
+        ..framing
     }
 }
 
@@ -68,7 +85,7 @@ pub(crate) async fn serve(
     let mut inbound = Inbound::new(
         reader,
         budget.clone(),
-        framing(&broker, STRANGERS_FRAME_BYTES_MAX),
+        within_limit(&broker, STRANGERS_FRAMING),
         timeouts,
     );
     let mut outbound = Outbound::new(
@@ -117,7 +134,7 @@ async fn receive(
     loop {
         if !session.visitor.borrow().is_stranger() {
             seat.admit();
-            inbound.reframe(framing(broker, FRAME_BYTES_MAX));
+            inbound.reframe(within_limit(broker, FRAMING));
         }
         session.pause().await;
         let slot = session.outbox.slot().await;

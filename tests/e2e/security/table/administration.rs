@@ -7,6 +7,7 @@ use corewood_wire::access::ScramHash;
 use corewood_wire::kafka::ErrorCode;
 use corewood_wire::kafka::acls::CreateAclsRequest;
 use corewood_wire::kafka::administer_cluster::{AdministerClusterRequest, action};
+use corewood_wire::kafka::administer_keys::AdministerKeysRequest;
 use corewood_wire::kafka::alter_partition_reassignments::{
     AlterPartitionReassignmentsRequest, ReassignablePartition, ReassignableTopic,
 };
@@ -166,7 +167,11 @@ fn membership() -> [Row; 6] {
     ]
 }
 
-fn access() -> [Row; 8] {
+fn access() -> [Row; 9] {
+    let key = AdministerKeysRequest {
+        user: BOB.into(),
+        secret_key: None,
+    };
     let creations = vec![on_topic(Read, TOPIC).allowed(BOB)];
     let quota = policy::alter_quota(&[(USER, Some(BOB))], PRODUCER_BYTE_RATE, Some(MIB));
     let (to_alter, to_describe) = ([on_cluster(Alter)], [on_cluster(Describe)]);
@@ -186,6 +191,7 @@ fn access() -> [Row; 8] {
             &to_describe,
         )
         .showing(BOB),
+        Row::new(&key, &to_alter),
         Row::new(&policy::delete_password(BOB, ScramHash::Sha512), &to_alter).changing(),
         Row::new(&quota, &[on_cluster(AlterConfigs)]).changing(),
         Row::new(

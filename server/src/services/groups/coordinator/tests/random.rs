@@ -190,10 +190,10 @@ impl Run {
         self.wait(RETENTION * 10, true);
         assert!(!self.rig.is_anyone_waiting());
         let coordinator = &self.rig.coordinator;
-        assert_eq!(coordinator.list(), []);
+        assert!(coordinator.list().is_empty());
         assert_eq!(coordinator.memory.used_bytes, 0);
         assert_eq!(coordinator.deadline(), None);
-        assert_eq!(self.rig.replayed().list(), []);
+        assert!(self.rig.replayed().list().is_empty());
     }
 }
 
