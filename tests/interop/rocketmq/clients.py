@@ -1,5 +1,6 @@
 """Producers and consumers that live in a driver."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -38,7 +39,10 @@ class Client:
         def holds() -> bool:
             if not self.driver.is_running:
                 raise RuntimeError(f"{self.driver} has died")
-            return condition()
+            if condition():
+                return True
+            time.sleep(0.05)  # Dozens of threads poll, and share one interpreter.
+            return False
 
         try:
             wait_until(holds, what, WAIT_SECONDS)
@@ -105,6 +109,15 @@ class Consumer(Client):
     def wait_for_count(self, count: int) -> list[Delivery]:
         self.wait_until(lambda: len(self.received) >= count, f"{count} deliveries")
         return list(self.received)
+
+    def wait_for_tries(self, message: Message, count: int) -> list[Delivery]:
+        """The first delivery of each. A client whose hand-back times out sends a second copy."""
+
+        def tries() -> dict[int, Delivery]:
+            return {it.retries: it for it in self.received[::-1] if it.body == message.body}
+
+        self.wait_until(lambda: len(tries()) >= count, f"{count} tries of {message.body!r}")
+        return sorted(tries().values(), key=lambda each: each.turn)
 
     def wait_for_rebalance(self) -> None:
         """Until one has run from its beginning to its end. For Go that takes up to 40 s."""

@@ -12,7 +12,7 @@ import pytest
 
 from harness.certificates import Authority
 from rocketmq.driver import CLIENTS, GO, Driver
-from rocketmq.servers import serving
+from rocketmq.servers import load_kafka_definitions, serving
 from rocketmq.stage import Plan, Stage
 
 pytest.register_assert_rewrite("rocketmq.order")
@@ -66,6 +66,7 @@ class Company(ExitStack):
         self._drivers = {client: self._shared_driver(client) for client in CLIENTS}
         # Go's client has one switch for TLS in the whole process.
         self._secured_drivers = self._drivers | {GO: self._shared_driver(GO)}
+        load_kafka_definitions()
         shapes = {(plan.nodes, plan.is_secured) for plan in self._plans if not plan.is_private}
         self._servers = {
             (nodes, is_secured): self.enter_context(

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from harness import monitoring
+from harness import messages, monitoring, wire
 from harness.broker import (
     COREWOOD,
     START_SECONDS,
@@ -31,6 +31,20 @@ LOCK_SECONDS = 10
 # Servers start and die side by side. On one address, one could take the ports of another.
 _PRIVATE_HOSTS = map("127.0.1.{}".format, itertools.count(1))
 
+_KAFKA_APIS = (
+    *("CreateTopics", "Metadata", "ListOffsets", "FindCoordinator"),
+    *("SaslHandshake", "SaslAuthenticate", "AlterUserScramCredentials"),
+    *("CreateAcls", "DescribeAcls"),
+)
+
+
+def load_kafka_definitions() -> None:
+    """Otherwise every thread would search Kafka's jar for each of them, and all at once."""
+    messages.layout("RequestHeader", 1)
+    messages.layout("ResponseHeader", 1)
+    for api, kind in itertools.product(_KAFKA_APIS, ("Request", "Response")):
+        messages.layout(api + kind, 0)
+
 
 class Server:
     """Corewood. With an authority, it speaks TLS and wants access keys."""
@@ -52,6 +66,12 @@ class Server:
         for node in self.broker.nodes:
             listener = replace(node, port=int(self.address(node).split(":")[1]))
             wait_until(listener.is_listening, f"node {node.id} to serve RocketMQ", START_SECONDS)
+
+        def is_whole() -> bool:
+            views = [wire.call(node, "Metadata", 12, topics=[]) for node in self.kafka.nodes]
+            return all(len(view["brokers"]) == len(views) for view in views)
+
+        wait_until(is_whole, "every node to know the others", START_SECONDS)
 
     def create_topic(self, name: str, queues: int, settings: Mapping[str, str]) -> None:
         Topic(self.kafka, queues, name).create(settings)
@@ -111,7 +131,7 @@ def _corewood(nodes: int, is_private: bool, authority: Authority | None) -> Prog
         if authority:
             identity, secret = str(authority.issue(f"node-{node.id}")), secret_file(node, PASSWORD)
             words += ["--auth", "password,access-key", "--admin-password-file", secret]
-            words += ["--tls-cert", identity, "--tls-key", identity]
+            words += ["--tls-cert", identity, "--tls-key", identity, "--login-timeout", "2m"]
             if nodes > 1:
                 words += ["--cluster-secret-file", secret]
         return words

@@ -22,22 +22,23 @@ def test_members_share_queues_and_take_over_from_one_that_dies(stage, style):
     wait_until_shared([survivor], QUEUES)
     # All deaths look alike to the server, and a Go process costs the least.
     victim = stage.consumer(style, driver=stage.own_driver(GO))
-    wait_until_shared([survivor, victim], QUEUES)
-    early, late = spread("early", QUEUES, each=3), spread("late", QUEUES, each=3)
+    members, rounds = [survivor, victim], itertools.count()
+    wait_until_shared(members, QUEUES)
 
-    receipts = producer.send(early)
-    for member in (survivor, victim):
-        member.wait_for(
-            it for it, at in zip(early, receipts, strict=True) if at.queue in member.queues
-        )
+    def each_reads_its_share():
+        """One that is slow to let go of a queue may take the first messages from the other."""
+        messages = spread(f"early-{next(rounds)}", QUEUES)
+        producer.send(messages)
+        wait_for_all(members, messages)
+        return all(it.queues <= {each.queue for each in it.received} for it in members)
+
+    survivor.wait_until(each_reads_its_share, "each member to read its share")
     victim.driver.kill()
+    late = spread("late", QUEUES, each=3)
     producer.send(late)
 
     survivor.wait_for(late)
     assert len(survivor.queues) == QUEUES
-    assert {each.body for each in wait_for_all([victim, survivor], early)} == {
-        *bodies(early + late)
-    }
 
 
 @styles

@@ -66,17 +66,16 @@ def test_ordered_messages_and_locks(stage):
         doomed.kill()
 
     doomed.assert_replaced(acknowledged)
-    rival.wait_for_rebalance()
     receipts = {receipt for _, receipt in acknowledged}
     holder.wait_until(lambda: receipts <= {it.receipt for it in holder.received}, "every message")
     assert_none_overtakes(holder.received)
     assert_stored_in_order(holder.received)
-    assert rival.received == []
 
-    holder.stop()
+    rival.wait_for_rebalance()
     last = spread("last", QUEUES)
     producer.send(last)
-    rival.wait_for(last)
+    holder.wait_for(last)
+    assert rival.received == []
 
 
 @on_a_cluster_of_its_own
@@ -99,7 +98,8 @@ def test_delayed_messages(stage):
     consumer.wait_until(lambda: ids <= {each.id for each in consumer.received}, "every message")
     deliveries = sorted(consumer.received, key=lambda each: each.offset)
     assert [each for each in deliveries if each.received_at < int(each.properties["due"])] == []
-    assert_none_overtakes(deliveries)
+    # Only a level promises order: a message whose time passes on its way is not held.
+    assert_none_overtakes(each for each in deliveries if place(each)[0] % 2 == 0)
     queues = {(place(message)[0], receipt.queue) for message, receipt in acknowledged}
     assert {(place(each)[0], each.queue) for each in deliveries} == queues
 

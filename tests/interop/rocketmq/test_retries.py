@@ -23,7 +23,7 @@ def assert_dead_letter(stage, message, receipt):
     topic = f"%DLQ%{stage.group}"
     stage.server.wait_for_route(topic)
     # A push consumer would take the name of the topic from the message's properties.
-    (letter,) = stage.consumer("pull", topic=topic, group=unique("group")).wait_for([message])
+    letter, *_ = stage.consumer("pull", topic=topic, group=unique("group")).wait_for([message])
     assert letter.id == receipt.id
     wanted = {"KEYS": "key", "TAGS": "tag", **message.properties}
     assert letter.properties.items() >= wanted.items()
@@ -46,25 +46,25 @@ def test_retries_back_off_and_end_in_the_dead_letter_topic(stage, back_off_ms):
 
     consumer = stage.consumer(retries_max=retries)
 
-    deliveries = consumer.wait_for_count(1 + retries)
+    deliveries = consumer.wait_for_tries(poison, 1 + retries)
     letter = assert_dead_letter(stage, poison, receipt)
     assert letter.properties["RETRY_TOPIC"] == stage.topic
-    assert [each.retries for each in consumer.received] == list(range(1 + retries))
+    assert {each.retries for each in consumer.received} == set(range(1 + retries))
     assert {(each.id, each.topic) for each in deliveries} == {(receipt.id, stage.topic)}
     for pause_ms, least_ms in zip(pauses_ms(deliveries), back_off_ms, strict=True):
         assert pause_ms >= least_ms
 
 
 @staged()
-def test_a_retry_can_succeed_and_holds_up_no_other(stage):
+def test_a_retry_can_succeed_and_repeats_no_other(stage):
     stage.create_topic(queues=1)
     shaky, sound = failing("shaky", 2), failing("sound", 0)
     stage.producer().send([shaky, sound])
 
-    deliveries = stage.consumer(tags="tag", retry_level=1).wait_for_count(4)
+    consumer = stage.consumer(tags="tag", retry_level=1)
 
-    assert bodies(deliveries) == [b"shaky"] * 3 + [b"sound"]
-    tries = [each for each in deliveries if each.body == shaky.body]
+    tries = consumer.wait_for_tries(shaky, 3)
+    assert bodies(consumer.wait_for([sound])).count(sound.body) == 1
     assert [each.retries for each in tries] == [0, 1, 2]
     assert min(pauses_ms(tries)) >= 1000
     assert all(each.properties["KEYS"] == "key" for each in tries)

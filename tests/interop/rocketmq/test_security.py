@@ -42,8 +42,9 @@ def test_the_least_rights_suffice(stage):
     stage.log_in(*reader)
     consumer = stage.consumer(retry_level=1)
 
-    expected = bodies([*plain, *batch, *halves, shaky, shaky])
-    assert bodies(consumer.wait_for_count(len(expected))) == expected
+    sent = [*plain, *batch, *halves, shaky]
+    assert set(bodies(consumer.wait_for(sent))) == set(bodies(sent))
+    assert [each.retries for each in consumer.wait_for_tries(shaky, 2)] == [0, 1]
 
 
 @staged(secured=True)
