@@ -30,6 +30,7 @@ mod limits;
 mod overload;
 mod queues;
 mod restart;
+mod rocketmq;
 mod security;
 mod shutdown;
 mod start_up;
