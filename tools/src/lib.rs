@@ -46,4 +46,6 @@ pub use corewood_wire::access::ScramHash;
 pub use error::Error;
 pub use options::Options;
 pub use producer::{Header, NewRecord, Producer, TopicRules, Unfit};
-pub use security::{Login, Mechanism, SecurityFlags, Tls, read_password, read_password_file};
+pub use security::{
+    Login, Mechanism, SecurityFlags, Tls, read_password, read_password_file, read_secret_key_file,
+};

@@ -30,7 +30,8 @@ async fn each_run_goes_on_after_the_last_record_that_was_printed() {
     rig.feed("produce t", numbers(0..10)).await.success();
     assert_eq!(rig.output("consume t -g g -n 3").await, numbers(0..3));
     let expected = json!({
-        "name": "g", "state": "Empty", "assignor": null, "lag": 7, "members": [],
+        "name": "g", "state": "Empty", "protocol_type": "consumer", "assignor": null,
+        "lag": 7, "members": [],
         "partitions": [{
             "topic": "t", "partition": 0, "committed_offset": 3, "end_offset": 10, "lag": 7,
             "member_id": null,

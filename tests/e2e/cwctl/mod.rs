@@ -9,6 +9,7 @@ mod produce;
 mod queue;
 mod redrive;
 pub mod rig;
+mod rocketmq;
 mod segment;
 mod topic;
 mod usage;

@@ -29,6 +29,8 @@ const COORDINATOR_UNSETTLED: &[ErrorCode] = &[
 pub struct Group {
     /// Kafka's word for it, such as `Stable` or `Empty`.
     pub state: Str,
+    /// What its members speak, such as `consumer` or `rocketmq`. Empty if it has never had any.
+    pub protocol_type: Str,
     /// Empty unless the members have agreed on one.
     pub assignor: Str,
     /// Queues and consumer groups have their names from one set.
@@ -168,6 +170,7 @@ impl Group {
         members.sort_by(|one, other| one.id.cmp(&other.id));
         Self {
             state: described.group_state,
+            protocol_type: described.protocol_type,
             assignor: described.protocol_data,
             is_queue: false,
             members,

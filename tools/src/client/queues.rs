@@ -59,6 +59,7 @@ impl Client {
             members.sort_by(|one, other| one.id.cmp(&other.id));
             Ok(Group {
                 state: found.group_state,
+                protocol_type: QUEUE_TYPE.into(),
                 assignor: found.assignor_name,
                 is_queue: true,
                 members,

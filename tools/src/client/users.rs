@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use corewood_wire::access::ScramHash;
+use corewood_wire::kafka::administer_keys::AdministerKeysRequest;
 use corewood_wire::kafka::scram_credentials::{
     AlterUserScramCredentialsRequest, DescribeUserScramCredentialsRequest, ScramCredentialDeletion,
     ScramCredentialUpsertion, UserName,
@@ -51,6 +52,23 @@ impl Client {
         let action = format!("set the password of user {user}");
         self.alter_user(&[], &Vec::from_iter(upsertions), &action)
             .await
+    }
+
+    /// Sets the key with which `user` signs requests to Corewood's RocketMQ listener, or takes it
+    /// away. The broker needs the key itself, so only TLS hides it on its way.
+    pub async fn set_secret_key(&mut self, user: &str, key: Option<&str>) -> Result<(), Error> {
+        let request = AdministerKeysRequest {
+            user: Str::copied(user),
+            secret_key: key.map(|key| Bytes::copy_from_slice(key.as_bytes())),
+        };
+        let response = self.call(&request).await?;
+        let verb = if key.is_some() { "set" } else { "remove" };
+        let action = format_args!("{verb} the secret key of user {user}");
+        check(
+            response.error_code,
+            response.error_message.as_deref(),
+            action,
+        )
     }
 
     /// The rules and quotas that name the user stay.

@@ -1,7 +1,7 @@
-//! Reads a password as editors and shells save it.
+//! Reads a password or a secret key as editors and shells save it.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 
 use corewood_wire::access::secrets_in;
@@ -12,34 +12,53 @@ use crate::Error;
 /// A file that reaches this was named by mistake.
 const FILE_BYTES_MAX: usize = 4 << 10;
 
+const PASSWORD: &str = "a password";
+const SECRET_KEY: &str = "a secret key";
+
 /// Gives the one line that is not blank, without the spaces around it.
 pub fn read_password_file(path: &Path) -> Result<String, Error> {
-    let file = File::open(path).map_err(|cause| unusable(path, cause))?;
-    read_password(file, path)
+    read_file(PASSWORD, path)
 }
 
 /// As [`read_password_file`], from a `source` that errors call `path`.
 pub fn read_password(source: impl Read, path: &Path) -> Result<String, Error> {
+    read_secret(PASSWORD, source, path)
+}
+
+/// As [`read_password_file`], and `-` is standard input.
+pub fn read_secret_key_file(path: &Path) -> Result<String, Error> {
+    match path == Path::new("-") {
+        true => read_secret(SECRET_KEY, io::stdin(), path),
+        false => read_file(SECRET_KEY, path),
+    }
+}
+
+fn read_file(role: &'static str, path: &Path) -> Result<String, Error> {
+    let file = File::open(path).map_err(|cause| unusable(role, path, cause))?;
+    read_secret(role, file, path)
+}
+
+fn read_secret(role: &'static str, source: impl Read, path: &Path) -> Result<String, Error> {
     let mut decoding = DecodeReaderBytesBuilder::new();
     let source = decoding.utf8_passthru(true).build(source);
     let mut text = String::new();
     let read = source.take(FILE_BYTES_MAX as u64).read_to_string(&mut text);
-    if read.map_err(|cause| unusable(path, cause))? == FILE_BYTES_MAX {
-        return Err(unusable(path, "it has 4 KiB or more"));
+    if read.map_err(|cause| unusable(role, path, cause))? == FILE_BYTES_MAX {
+        return Err(unusable(role, path, "it has 4 KiB or more"));
     }
     match Vec::from_iter(secrets_in(&text))[..] {
-        [] => Err(unusable(path, "it is empty")),
-        [password] if password.contains('\0') => Err(unusable(path, "it has a NUL byte")),
-        [password] => Ok(password.to_owned()),
-        _ => Err(unusable(path, "it has several lines")),
+        [] => Err(unusable(role, path, "it is empty")),
+        [secret] if secret.contains('\0') => Err(unusable(role, path, "it has a NUL byte")),
+        [secret] => Ok(secret.to_owned()),
+        _ => Err(unusable(role, path, "it has several lines")),
     }
 }
 
-fn unusable(path: &Path, problem: impl std::fmt::Display) -> Error {
+fn unusable(role: &'static str, path: &Path, problem: impl std::fmt::Display) -> Error {
     Error::File {
-        role: "a password",
+        role,
         path: path.to_owned(),
-        problem: format!("{problem}; give a file with just the password, on one line in UTF-8"),
+        problem: format!("{problem}; give a file with just {role}, on one line in UTF-8"),
     }
 }
 

@@ -6,6 +6,7 @@ use std::fmt;
 use clap::Args;
 use corewood_tools::{Client, GroupMember, Offsets};
 use corewood_wire::Offset;
+use corewood_wire::kafka::consumer_protocol::PROTOCOL_TYPE;
 use serde::Serialize;
 
 use super::{unless_empty, unless_queue};
@@ -25,6 +26,7 @@ pub struct Arguments {
 struct Description {
     name: String,
     state: String,
+    protocol_type: Option<String>,
     assignor: Option<String>,
     /// The sum of the lags that are known.
     lag: i64,
@@ -48,7 +50,8 @@ struct Member {
     instance_id: Option<String>,
     client_id: String,
     host: String,
-    partition_count: usize,
+    /// Other protocols do not tell the broker. RocketMQ's members share queues out by themselves.
+    partition_count: Option<usize>,
 }
 
 pub async fn run(context: &Context, arguments: Arguments) -> Result<(), Error> {
@@ -74,13 +77,19 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<(), Error> {
         }
     });
     let partitions: Vec<_> = partitions.collect();
+    let has_consumers = group.protocol_type == PROTOCOL_TYPE;
+    let members = group
+        .members
+        .iter()
+        .map(|it| Member::new(it, has_consumers));
     context.show(&Description {
         name,
         state: group.state.to_string(),
+        protocol_type: unless_empty(&group.protocol_type),
         assignor: unless_empty(&group.assignor),
         lag: partitions.iter().filter_map(|of| of.lag).sum(),
         partitions: Table(partitions),
-        members: Table(group.members.iter().map(Member::from).collect()),
+        members: Table(members.collect()),
     })
 }
 
@@ -99,14 +108,14 @@ async fn ends(client: &mut Client, topics: BTreeSet<&str>) -> Result<Offsets, Er
     Ok(ends)
 }
 
-impl From<&GroupMember> for Member {
-    fn from(member: &GroupMember) -> Self {
+impl Member {
+    fn new(member: &GroupMember, is_consumer: bool) -> Self {
         Self {
             member_id: member.id.to_string(),
             instance_id: member.instance_id.as_ref().map(ToString::to_string),
             client_id: member.client_id.to_string(),
             host: host(&member.host),
-            partition_count: member.partitions.len(),
+            partition_count: is_consumer.then_some(member.partitions.len()),
         }
     }
 }
@@ -116,6 +125,7 @@ impl fmt::Display for Description {
         let facts = [
             ("GROUP", self.name.clone()),
             ("STATE", self.state.clone()),
+            ("PROTOCOL", optional(self.protocol_type.as_ref())),
             ("ASSIGNOR", optional(self.assignor.as_ref())),
             ("MEMBERS", self.members.0.len().to_string()),
             ("LAG", self.lag.to_string()),
@@ -150,7 +160,7 @@ impl Row for Member {
             optional(self.instance_id.as_ref()),
             self.client_id.clone(),
             self.host.clone(),
-            self.partition_count.to_string(),
+            optional(self.partition_count),
         ]
     }
 }

@@ -1,6 +1,7 @@
 //! `cwctl user`.
 
 mod prompt;
+mod secret_key;
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
@@ -21,6 +22,11 @@ pub enum Command {
     Create(Account),
     /// Give a user another password
     Passwd(Account),
+    /// Set the key with which a user's RocketMQ clients sign, in place of any earlier one
+    ///
+    /// By default it makes a random key and prints it. Nothing shows a key again. The access key is
+    /// the user's name.
+    SecretKey(secret_key::Arguments),
     /// List the users who have a password
     List,
     /// Delete users. Their ACLs and quotas stay
@@ -68,6 +74,7 @@ pub async fn run(context: &Context, command: Command) -> Result<(), Error> {
     match command {
         Command::Create(account) => set_password(context, account, Expected::New).await,
         Command::Passwd(account) => set_password(context, account, Expected::Existing).await,
+        Command::SecretKey(arguments) => secret_key::run(context, arguments).await,
         Command::List => list(context).await,
         Command::Delete { users, if_exists } => {
             let delete = async |client: &mut Client, name: &str| match client.user(name).await? {
