@@ -1,4 +1,4 @@
-"""The parts of `perf/compare`."""
+"""The parts of `perf/compare`, which the other scripts here share."""
 
 from typing import Any
 

@@ -42,6 +42,10 @@ class Broker:
         return self.program == "kafka"
 
     @property
+    def is_jvm(self) -> bool:
+        return self.is_kafka
+
+    @property
     def data(self) -> Path:
         return self.scratch / self.program
 
@@ -52,6 +56,10 @@ class Broker:
     @property
     def address(self) -> str:
         return f"{HOST}:{self.port(1)}"
+
+    def aim(self, words: list[str]) -> list[str]:
+        """The arguments with which corewood-perf runs the command `words` on this broker."""
+        return [*words, f"--broker={self.address}"]
 
     def port(self, node: int) -> int:
         """For clients. The next is for the other nodes."""
@@ -82,7 +90,7 @@ class Broker:
         for process in self.processes:
             process.terminate()
         for process in self.processes:
-            if (status := process.wait(PATIENCE_SECONDS)) and not self.is_kafka:
+            if (status := process.wait(PATIENCE_SECONDS)) and not self.is_jvm:
                 raise RuntimeError(f"corewood exited with status {status} on SIGTERM")
 
     def kill(self) -> None:
@@ -109,17 +117,14 @@ class Broker:
             return True
         return False
 
-    def _launch(self, node: int) -> subprocess.Popen[bytes]:
+    def _command(self, node: int) -> list[str]:
         nodes = range(1, self.nodes + 1)
         peers = ",".join(f"{each}@{HOST}:{self.port(each) + 1}" for each in nodes)
-        cpus = self.options.cpus if self.program == "two-cores" else self.options.cpus[:1]
-        environment = {key: it for key, it in os.environ.items() if not key.startswith("COREWOOD_")}
         if self.is_kafka:
             command = [str(KAFKA), "start", "--port", str(self.port(node)), "--voters", peers]
             command += ["--cluster-id", "Y29yZXdvb2QtY29tcGFyZQ", *KAFKA_SETTINGS]
             if self.memory_mebibytes:
                 command += ["--heap", f"{self.memory_mebibytes}M"]
-                environment["JAVA_TOOL_OPTIONS"] = "-XX:+AlwaysPreTouch"
         else:
             command = [str(self.options.binaries / "corewood")]
             command += ["--listen", f"{HOST}:{self.port(node)}"]
@@ -129,10 +134,16 @@ class Broker:
                 command += ["--memory", f"{self.memory_mebibytes}MiB"]
             if self.program == "portable":
                 command += ["--io", "portable"]
-        command += ["--node-id", str(node), "--data-dir", str(self.data / str(node))]
+        return [*command, "--node-id", str(node), "--data-dir", str(self.data / str(node))]
+
+    def _launch(self, node: int) -> subprocess.Popen[bytes]:
+        cpus = self.options.cpus if self.program == "two-cores" else self.options.cpus[:1]
+        environment = {key: it for key, it in os.environ.items() if not key.startswith("COREWOOD_")}
+        if self.is_jvm and self.memory_mebibytes:
+            environment["JAVA_TOOL_OPTIONS"] = "-XX:+AlwaysPreTouch"
         with (self.data / "output").open("ab") as output:
             return subprocess.Popen(
-                ["taskset", "-c", ",".join(map(str, cpus)), *command],
+                ["taskset", "-c", ",".join(map(str, cpus)), *self._command(node)],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -147,8 +158,8 @@ def running(broker: Broker) -> Iterator[Broker]:
     try:
         broker.start()
         yield broker
-        # Kafka is only killed: a clean stop would spend minutes on data about to be deleted.
-        if not broker.is_kafka:
+        # A JVM is only killed: a clean stop would spend minutes on data about to be deleted.
+        if not broker.is_jvm:
             broker.stop()
     except Exception:
         with suppress(FileNotFoundError):

@@ -39,10 +39,13 @@ class Contender:
         with self._running(topic, words) as run:
             yield run
 
+    def consume(self, topic: str, flags: str, wrapper: tuple[str, ...] = ()) -> Sample:
+        with self._running(topic, ["consume", *flags.split()], wrapper) as run:
+            return run.finish()
+
     def drain(self, topic: str, flags: str) -> Sample:
         """Yields the CPU to any other load, whose latency would otherwise be the generator's."""
-        with self._running(topic, ["consume", *flags.split()], ("chrt", "--idle", "0")) as run:
-            return run.finish()
+        return self.consume(topic, flags, ("chrt", "--idle", "0"))
 
     def topic(self, name: str) -> str:
         return f"{name}-{self.name}"
@@ -89,8 +92,8 @@ class Contender:
         self, topic: str, words: list[str], wrapper: tuple[str, ...] = ()
     ) -> Iterator["Run"]:
         broker = self.broker
-        command = [*wrapper, str(broker.options.binaries / "corewood-perf"), *words]
-        command += ["--json", "--quiet", f"--broker={broker.address}"]
+        command = [*wrapper, str(broker.options.binaries / "corewood-perf"), *broker.aim(words)]
+        command += ["--json", "--quiet"]
         command += [f"--topic={self.topic(topic)}", *(f"--broker-pid={it}" for it in broker.pids)]
         before = _counters(broker)
         with subprocess.Popen(command, stdout=subprocess.PIPE) as process:

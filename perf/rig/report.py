@@ -16,10 +16,10 @@ NAMES = {**CONTENDERS, MACHINE: "Machine"}
 def write(results: Results, options: Options) -> None:
     names = {name: NAMES[name] for name in [*options.brokers, MACHINE]}
     sections = [
-        _table(["Workload", "Unit", *names.values()], _figures(results, names), 2),
-        _table(["Figure", "Divided by", "Target", "Measured"], _targets(results), 2),
-        _table(["CPU s/GB; µs/request", *list(names.values())[:-1]], _costs(results, options), 1),
-        "\n".join(_remarks(results)),
+        table(["Workload", "Unit", *names.values()], _figures(results, names), 2),
+        table(["Figure", "Divided by", "Target", "Measured"], _targets(results), 2),
+        table(["CPU s/GB; µs/request", *list(names.values())[:-1]], _costs(results, options), 1),
+        "\n".join(remarks(results, NAMES)),
     ]
     document = {"options": vars(options), "results": results}
     files = {
@@ -37,19 +37,21 @@ def headline(workload: str, sample: Sample) -> str:
     return ", ".join(f"{number(sample[it.key])} {it.unit}" for it in figures)
 
 
-def _table(header: list[str], rows: Iterable[list[str]], text_columns: int) -> str:
+def table(header: list[str], rows: Iterable[list[str]], text_columns: int) -> str:
     lines = [f"| {' | '.join(row)} |" for row in (header, *rows)]
     rule = "|" + "---|" * text_columns + "--:|" * (len(header) - text_columns)
     return "\n".join([lines[0], rule, *lines[1:]]) if lines[1:] else ""
 
 
-def _figures(results: Results, names: Iterable[str]) -> Iterator[list[str]]:
-    def cell(values: list[float]) -> str:
-        spread = f" ({number(min(values))}\N{EN DASH}{number(max(values))})" if values[1:] else ""
-        return f"{number(median(values))}{spread}" if values else ""
+def spread(values: list[float]) -> str:
+    """The median, and the range if there is one."""
+    ends = f" ({number(min(values))}\N{EN DASH}{number(max(values))})" if values[1:] else ""
+    return f"{number(median(values))}{ends}" if values else ""
 
+
+def _figures(results: Results, names: Iterable[str]) -> Iterator[list[str]]:
     for figure in FIGURES:
-        if any(cells := [cell(figure.values(results, name)) for name in names]):
+        if any(cells := [spread(figure.values(results, name)) for name in names]):
             yield [figure.title, figure.unit, *cells]
 
 
@@ -82,11 +84,11 @@ def _costs(results: Results, options: Options) -> Iterator[list[str]]:
             yield [figure.title, *cells]
 
 
-def _remarks(results: Results) -> Iterator[str]:
+def remarks(results: Results, names: dict[str, str]) -> Iterator[str]:
     for workload, by_name in results.items():
         for name, samples in by_name.items():
             if found := list(_doubts(samples)):
-                yield f"- {workload}, {NAMES[name]}: {'; '.join(found)}."
+                yield f"- {workload}, {names[name]}: {'; '.join(found)}."
 
 
 def _doubts(samples: list[Sample]) -> Iterator[str]:

@@ -11,9 +11,11 @@ use corewood_tools::{Acks, NewTopic, SecurityFlags};
 use corewood_wire::batch::Compression;
 
 use crate::delay::LABEL_BYTES;
+use crate::rocketmq;
 
 /// Keeps a mistyped size from taking the machine's memory. No broker's default comes near it.
 const SIZE_MAX: ByteSize = ByteSize::mib(64);
+const DURATION_DEFAULT: Duration = Duration::from_secs(10);
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -35,7 +37,7 @@ Example:
 
 Exit status: 0 for success, 1 for an error or a failed check, 2 for bad usage.";
 
-/// Measures how fast a Kafka-protocol broker takes and serves records.
+/// Measures how fast a Kafka-protocol or RocketMQ broker takes and serves records.
 #[derive(Debug, Parser)]
 #[command(version, after_help = AFTER_HELP, max_term_width = 100)]
 pub struct Cli {
@@ -91,6 +93,10 @@ pub enum Command {
     #[command(after_help = DELAY_AFTER_HELP)]
     #[command(mut_arg("topic", |it| it.default_value("perf-delay")))]
     Delay(Delay),
+
+    /// Send or pull in RocketMQ's Remoting protocol
+    #[command(name = "rocketmq", subcommand)]
+    RocketMq(rocketmq::Command),
 }
 
 impl Command {
@@ -99,6 +105,7 @@ impl Command {
             Self::Produce(arguments) | Self::Latency(arguments) => &arguments.common,
             Self::Consume(arguments) => &arguments.common,
             Self::Delay(arguments) => &arguments.common,
+            Self::RocketMq(command) => command.common(),
         }
     }
 }
@@ -117,14 +124,6 @@ pub struct Common {
     #[arg(long, value_name = "COUNT", default_value = "1", value_parser = count())]
     pub connections: usize,
 
-    /// Most to ask of one partition in a fetch. The default is the Java client's
-    #[arg(long, value_name = "SIZE", default_value = "1MiB", value_parser = size)]
-    pub partition_fetch_size: usize,
-
-    /// Most to ask for in a whole fetch. The default is the Java client's
-    #[arg(long, value_name = "SIZE", default_value = "50MiB", value_parser = size)]
-    pub fetch_size: usize,
-
     /// Also report the CPU time that this local process uses while the clock runs. May be repeated
     #[arg(long = "broker-pid", value_name = "PID")]
     pub broker_pids: Vec<u32>,
@@ -141,6 +140,17 @@ pub struct Common {
     pub security: SecurityFlags,
 }
 
+#[derive(Debug, Clone, Copy, Args)]
+pub struct Fetching {
+    /// Most to ask of one partition in a fetch. The default is the Java client's
+    #[arg(long, value_name = "SIZE", default_value = "1MiB", value_parser = size)]
+    pub partition_fetch_size: usize,
+
+    /// Most to ask for in a whole fetch. The default is the Java client's
+    #[arg(long, value_name = "SIZE", default_value = "50MiB", value_parser = size)]
+    pub fetch_size: usize,
+}
+
 #[derive(Debug, Args)]
 pub struct Extent {
     /// Send no more requests after this long, such as 500ms or 1m
@@ -150,6 +160,14 @@ pub struct Extent {
     /// Send no more requests after this much data, such as 2GB
     #[arg(long, value_name = "SIZE", value_parser = total_size)]
     pub bytes: Option<u64>,
+}
+
+impl Extent {
+    /// Writing has no end of its own, so it needs one of the two bounds.
+    pub fn writing_duration(&self) -> Option<Duration> {
+        let default = self.bytes.is_none().then_some(DURATION_DEFAULT);
+        self.duration.or(default)
+    }
 }
 
 #[derive(Debug, Args)]
@@ -180,6 +198,9 @@ impl Creation {
 pub struct Produce {
     #[command(flatten)]
     pub common: Common,
+
+    #[command(flatten)]
+    pub fetching: Fetching,
 
     #[command(flatten)]
     pub extent: Extent,
@@ -235,6 +256,9 @@ pub struct Consume {
     pub common: Common,
 
     #[command(flatten)]
+    pub fetching: Fetching,
+
+    #[command(flatten)]
     pub extent: Extent,
 }
 
@@ -242,6 +266,9 @@ pub struct Consume {
 pub struct Delay {
     #[command(flatten)]
     pub common: Common,
+
+    #[command(flatten)]
+    pub fetching: Fetching,
 
     #[command(flatten)]
     pub creation: Creation,
@@ -290,7 +317,7 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
     positive.ok_or("expected a time above zero with its unit, such as 500ms or 10s")
 }
 
-fn size(text: &str) -> Result<usize, String> {
+pub fn size(text: &str) -> Result<usize, String> {
     match text.parse::<ByteSize>() {
         Ok(size) if size <= SIZE_MAX => Ok(size.as_u64() as usize),
         _ => Err(format!("expected a size up to {SIZE_MAX}, such as 16KiB")),
@@ -357,6 +384,17 @@ mod tests {
             _ => panic!("parsed as another command"),
         });
         assert_eq!(defaults, [(None, 0), (Some(1_000_000), 1)]);
+    }
+
+    #[test]
+    fn rocketmq_begins_at_a_name_server() {
+        for (line, expected) in [
+            ("rocketmq produce", "127.0.0.1:9876"),
+            ("rocketmq consume --name-server a:1", "a:1"),
+            ("rocketmq consume --broker b:1", "b:1"),
+        ] {
+            assert_eq!(parse(line).unwrap().common().broker, expected);
+        }
     }
 
     #[test]

@@ -12,6 +12,9 @@ pub enum Error {
     #[error(transparent)]
     Client(#[from] corewood_tools::Error),
 
+    #[error(transparent)]
+    RocketMq(#[from] crate::rocketmq::Fault),
+
     #[error("a request would hold {bytes} bytes; lower --batch-size or --partitions-per-request")]
     RequestSize { bytes: u64 },
 

@@ -1,4 +1,4 @@
-//! `corewood-perf`: a load generator for any broker that speaks the Kafka protocol.
+//! `corewood-perf`: a load generator for any broker that speaks Kafka's protocol or RocketMQ's.
 //!
 //! It works on one thread, so that on a machine with two CPUs the broker can have the other.
 
@@ -11,7 +11,9 @@ mod meter;
 mod produce;
 mod progress;
 mod report;
+mod rocketmq;
 mod target;
+mod text;
 
 use std::fs;
 use std::io::{self, Write};
@@ -81,6 +83,7 @@ async fn measure(command: &Command, limit: Rc<Limit>) -> Result<String, Error> {
         Command::Produce(arguments) => produce::run(Operation::Produce, arguments, limit).await?,
         Command::Latency(arguments) => produce::run(Operation::Latency, arguments, limit).await?,
         Command::Consume(arguments) => consume::run(arguments, limit).await?,
+        Command::RocketMq(command) => rocketmq::run(command, limit).await?,
         Command::Delay(arguments) if is_json => return Ok(delay::run(arguments).await?.to_json()),
         Command::Delay(arguments) => return Ok(delay::run(arguments).await?.to_string()),
     };

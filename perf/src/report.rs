@@ -15,7 +15,7 @@ const GIGABYTE: f64 = 1e9;
 /// The work that the broker completed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 pub struct Totals {
-    /// Of whole batches, as they travel.
+    /// Of whole batches, as they travel. For RocketMQ, of the messages' bodies.
     pub bytes: u64,
     pub records: u64,
     pub requests: u64,
@@ -100,6 +100,7 @@ pub struct Tail {
 #[serde(rename_all = "snake_case")]
 pub enum Check {
     Offsets,
+    Continuity,
     Checksums,
     ReadBack,
 }
@@ -187,6 +188,7 @@ impl fmt::Display for Report {
         };
         let checked = match self.check {
             Check::Offsets => "each partition grew by exactly what is counted",
+            Check::Continuity => "offsets are continuous",
             Check::Checksums => "every CRC is right, and offsets are continuous",
             Check::ReadBack => "all that is counted was read back, and nothing else",
         };

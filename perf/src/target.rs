@@ -16,17 +16,25 @@ use crate::error::Error;
 /// logs of a new topic with thousands of partitions.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+/// For how long the end that consumers see may trail what was counted, as it does with acks below
+/// `all`, and how often it is looked at meanwhile.
+pub const CATCH_UP_TIME: Duration = Duration::from_secs(10);
+pub const CATCH_UP_PAUSE: Duration = Duration::from_millis(20);
+
 /// Keeps a request within what brokers accept.
 const PARTITIONS_PER_LOOKUP_MAX: usize = 10_000;
 
-pub async fn connect(common: &Common) -> Result<Client, Error> {
-    let options = Options {
+pub fn options(common: &Common) -> Result<Options, Error> {
+    Ok(Options {
         client_id: env!("CARGO_PKG_NAME").into(),
         request_timeout: PATIENCE,
         retry_window: PATIENCE,
         ..common.security.options()?
-    };
-    Ok(Client::connect(&common.broker, options).await?)
+    })
+}
+
+pub async fn connect(common: &Common) -> Result<Client, Error> {
+    Ok(Client::connect(&common.broker, options(common)?).await?)
 }
 
 pub fn since_epoch() -> Duration {
@@ -92,6 +100,16 @@ pub fn check(
     }))
 }
 
+/// Splits `items` evenly into at most `shares_max` shares, none of them empty.
+pub fn deal<T>(items: Vec<T>, shares_max: usize) -> Vec<Vec<T>> {
+    let mut shares = Vec::new();
+    shares.resize_with(shares_max.min(items.len()), Vec::new);
+    for (position, item) in items.into_iter().enumerate() {
+        shares[position % shares_max].push(item);
+    }
+    shares
+}
+
 /// Drives every connection to its end on this thread. The first to fail cancels the others.
 pub async fn drive_all(
     connections: impl IntoIterator<Item = impl Future<Output = Result<(), Error>> + 'static>,
@@ -138,5 +156,12 @@ mod tests {
     fn a_partition_without_a_leader_is_not_left_out() {
         let error = partitions_by_leader(&topic(&[Some("a:1"), None])).unwrap_err();
         assert!(error.to_string().contains("leader of perf-1"), "{error}");
+    }
+
+    #[test]
+    fn every_partition_is_dealt_once_and_no_share_is_empty() {
+        assert_eq!(deal(vec![0, 1, 2, 3, 4], 2), [vec![0, 2, 4], vec![1, 3]]);
+        assert_eq!(deal(vec![0, 1], 4), [[0], [1]]);
+        assert!(deal(Vec::<i32>::new(), 4).is_empty());
     }
 }

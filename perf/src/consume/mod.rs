@@ -39,7 +39,7 @@ pub async fn run(arguments: &Consume, limit: Rc<Limit>) -> Result<Report, Error>
     let meter = Meter::start(&common.broker_pids)?;
     let extent = &arguments.extent;
     limit.begin(meter.start, extent.duration, extent.bytes);
-    let reading = Reading::new(&topic, common, Some(limit), |_| Ok(()));
+    let reading = Reading::new(&topic, arguments.fetching, Some(limit), |_| Ok(()));
     progress::shown(common.quiet, || reading.totals(), reading.drive_all(lanes)).await?;
 
     Ok(Report {
@@ -74,32 +74,10 @@ pub async fn connect(
         };
         let mut cursors: Vec<_> = partitions.into_iter().map(cursor).collect();
         cursors.retain(|(_, cursor)| !cursor.is_done());
-        for share in deal(cursors, connections) {
+        for share in target::deal(cursors, connections) {
             let connection = Connection::connect(address, options).await?;
             lanes.push((connection, Cursors::from_iter(share)));
         }
     }
     Ok(lanes)
-}
-
-/// Splits `items` evenly into at most `shares_max` shares, none of them empty.
-fn deal<T>(items: Vec<T>, shares_max: usize) -> Vec<Vec<T>> {
-    let mut shares = Vec::new();
-    shares.resize_with(shares_max.min(items.len()), Vec::new);
-    for (position, item) in items.into_iter().enumerate() {
-        shares[position % shares_max].push(item);
-    }
-    shares
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_partition_is_dealt_once_and_no_share_is_empty() {
-        assert_eq!(deal(vec![0, 1, 2, 3, 4], 2), [vec![0, 2, 4], vec![1, 3]]);
-        assert_eq!(deal(vec![0, 1], 4), [[0], [1]]);
-        assert!(deal(Vec::<i32>::new(), 4).is_empty());
-    }
 }

@@ -10,7 +10,7 @@ use corewood_wire::batch::Batch;
 use corewood_wire::kafka::fetch::{FetchRequest, FetchResponse};
 
 use super::cursor::{Cursor, Taken};
-use crate::cli::Common;
+use crate::cli::Fetching;
 use crate::error::Error;
 use crate::limit::Limit;
 use crate::report::Totals;
@@ -43,14 +43,14 @@ pub struct Reading {
 impl Reading {
     pub fn new(
         topic: &Topic,
-        common: &Common,
+        fetching: Fetching,
         limit: Option<Rc<Limit>>,
         on_arrival: impl Fn(Arrival<'_>) -> Result<(), Error> + 'static,
     ) -> Rc<Self> {
         Rc::new(Self {
             topic: topic.clone(),
-            partition_bytes_max: i32::try_from(common.partition_fetch_size).unwrap_or(i32::MAX),
-            response_bytes_max: i32::try_from(common.fetch_size).unwrap_or(i32::MAX),
+            partition_bytes_max: i32::try_from(fetching.partition_fetch_size).unwrap_or(i32::MAX),
+            response_bytes_max: i32::try_from(fetching.fetch_size).unwrap_or(i32::MAX),
             limit,
             on_arrival: Box::new(on_arrival),
             totals: RefCell::default(),

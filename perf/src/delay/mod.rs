@@ -70,7 +70,7 @@ pub async fn run(arguments: &Delay) -> Result<Report, Error> {
     let window = arguments
         .duration
         .map_or(messages, |it| plan.due_within(it));
-    let (register, cost) = releases::follow(&topic, lanes, common, plan, window).await?;
+    let (register, cost) = releases::follow(&topic, lanes, arguments, plan, window).await?;
 
     let lateness_ms = register.lateness.percentiles();
     Ok(Report {

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 
 use super::plan::Plan;
 use super::register::Register;
-use crate::cli::Common;
+use crate::cli::Delay;
 use crate::consume::{Arrival, Lane, Reading};
 use crate::error::Error;
 use crate::meter::{Cost, Meter};
@@ -27,14 +27,15 @@ const AFTERMATH: Duration = Duration::from_millis(500);
 pub async fn follow(
     topic: &Topic,
     lanes: Vec<Lane>,
-    common: &Common,
+    arguments: &Delay,
     plan: Plan,
     window: u32,
 ) -> Result<(Register, Cost), Error> {
+    let common = &arguments.common;
     let register = Rc::new(RefCell::new(Register::new(plan, window)));
     let shared = Rc::clone(&register);
     let note = move |arrival: Arrival<'_>| note(&mut shared.borrow_mut(), &arrival);
-    let reading = Reading::new(topic, common, None, note);
+    let reading = Reading::new(topic, arguments.fetching, None, note);
     let arrived = || u64::from(register.borrow().arrived);
     let watch = async {
         let first_due = Duration::from_millis(plan.first_due.0 as u64);

@@ -1,7 +1,7 @@
 //! The checks after a run: the topic has to hold what was acknowledged, and nothing else.
 
 use std::iter::zip;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
 use corewood_tools::{Client, Topic};
@@ -10,14 +10,11 @@ use corewood_wire::batch::{Batch, Decompressor};
 use corewood_wire::kafka::list_offsets::{EARLIEST, LATEST};
 
 use super::ledger::Ledger;
-use crate::cli::Common;
+use crate::cli::Produce;
 use crate::consume::{self, Arrival, Reading};
 use crate::error::Error;
-use crate::target;
+use crate::target::{self, CATCH_UP_PAUSE, CATCH_UP_TIME};
 
-/// With acks below `all`, the end that consumers see may trail what was counted for a while.
-const CATCH_UP_TIME: Duration = Duration::from_secs(10);
-const CATCH_UP_PAUSE: Duration = Duration::from_millis(20);
 /// Above any batch that the command line allows.
 const DECOMPRESSED_BYTES_MAX: usize = 256 << 20;
 
@@ -46,7 +43,7 @@ pub async fn read_back(
     topic: &Topic,
     ledger: &Ledger,
     written: Bytes,
-    common: &Common,
+    arguments: &Produce,
 ) -> Result<(), Error> {
     let compare = move |arrival: Arrival<'_>| {
         let written = Batch::parse(&written).expect("the builder made it");
@@ -61,8 +58,9 @@ pub async fn read_back(
     let spans: Vec<_> = ledger.spans().collect();
     let starts = target::offsets(client, topic, EARLIEST).await?;
     let kept = |index: usize| Offset::max(spans[index].start, starts[index])..spans[index].end;
-    let lanes = consume::connect(topic, kept, common.connections, client.options()).await?;
-    let reading = Reading::new(topic, common, None, compare);
+    let connections = arguments.common.connections;
+    let lanes = consume::connect(topic, kept, connections, client.options()).await?;
+    let reading = Reading::new(topic, arguments.fetching, None, compare);
     reading.drive_all(lanes).await?;
 
     let (expected, found) = (ledger.totals.records, reading.totals().records);

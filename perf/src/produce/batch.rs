@@ -3,15 +3,13 @@
 //! Building, compressing and checksumming it once leaves the generator only the socket's work. The
 //! broker gains nothing by it: it has to check and store each copy as it would any other batch.
 
-use std::iter;
-
 use bytes::Bytes;
 use corewood_wire::Timestamp;
 use corewood_wire::batch::{BatchBuilder, Compression};
-use fastrand::Rng;
+
+use crate::text::Text;
 
 const KEY_BYTES: usize = 16;
-const VOCABULARY_WORDS: usize = 1024;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Shape {
@@ -52,31 +50,6 @@ impl Shape {
         let key = self.keys.then(|| text.take(KEY_BYTES));
         let value = text.take(self.value_bytes);
         builder.push(timestamp, key.as_deref(), Some(&value));
-    }
-}
-
-/// Made-up words, the same on every run. Zeros would compress to nothing, and noise not at all.
-struct Text {
-    random: Rng,
-    vocabulary: Vec<String>,
-}
-
-impl Text {
-    fn new() -> Self {
-        let mut random = Rng::with_seed(0);
-        let word = || {
-            let letters = random.usize(2..=10);
-            (0..letters).map(|_| random.lowercase()).collect()
-        };
-        let vocabulary = iter::repeat_with(word).take(VOCABULARY_WORDS).collect();
-        Self { random, vocabulary }
-    }
-
-    fn take(&mut self, bytes: usize) -> Vec<u8> {
-        iter::repeat_with(|| &self.vocabulary[self.random.usize(..VOCABULARY_WORDS)])
-            .flat_map(|word| word.bytes().chain([b' ']))
-            .take(bytes)
-            .collect()
     }
 }
 

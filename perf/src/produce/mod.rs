@@ -11,7 +11,7 @@ mod tail;
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use corewood_tools::{Acks, Connection, Options, Topic};
 use corewood_wire::kafka::list_offsets;
@@ -29,7 +29,6 @@ use crate::meter::Meter;
 use crate::report::{Check, Operation, Report};
 use crate::{progress, target};
 
-const DURATION_DEFAULT: Duration = Duration::from_secs(10);
 /// Well inside the 2 GiB that a frame can express.
 const REQUEST_BYTES_MAX: u64 = 1 << 30;
 
@@ -70,8 +69,7 @@ pub async fn run(
     });
 
     let meter = Meter::start(&common.broker_pids)?;
-    let default = extent.bytes.is_none().then_some(DURATION_DEFAULT);
-    let duration = extent.duration.or(default);
+    let duration = extent.writing_duration();
     run.limit.begin(meter.start, duration, extent.bytes);
     let work = tail.follow(tail_lanes, write(&run, lanes, arguments.rate, meter.start));
     progress::shown(common.quiet, || run.ledger.borrow().totals, work).await?;
@@ -83,7 +81,7 @@ pub async fn run(
     let check = if arguments.no_read_back {
         Check::Offsets
     } else {
-        audit::read_back(&mut client, &run.topic, &ledger, run.batch, common).await?;
+        audit::read_back(&mut client, &run.topic, &ledger, run.batch, arguments).await?;
         Check::ReadBack
     };
     Ok(Report {

@@ -48,7 +48,7 @@ impl Tail {
         };
         let tail = Self {
             consumers,
-            reading: Reading::new(topic, &arguments.common, None, note),
+            reading: Reading::new(topic, arguments.fetching, None, note),
             journeys,
             progress,
         };
