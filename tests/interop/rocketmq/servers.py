@@ -2,6 +2,7 @@
 
 import itertools
 import signal
+import socket
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -46,6 +47,13 @@ def load_kafka_definitions() -> None:
         messages.layout(api + kind, 0)
 
 
+def _is_open(address: str) -> bool:
+    host, port = address.split(":")
+    with socket.socket() as probe:
+        probe.settimeout(1)
+        return probe.connect_ex((host, int(port))) == 0
+
+
 class Server:
     """Corewood. With an authority, it speaks TLS and wants access keys."""
 
@@ -63,15 +71,14 @@ class Server:
         return f"{node.host.address}:{node.spare_ports[1]}"
 
     def wait_until_ready(self) -> None:
-        for node in self.broker.nodes:
-            listener = replace(node, port=int(self.address(node).split(":")[1]))
-            wait_until(listener.is_listening, f"node {node.id} to serve RocketMQ", START_SECONDS)
-
         def is_whole() -> bool:
+            self.broker.check_running()
+            if not all(map(_is_open, self.name_servers)):
+                return False
             views = [wire.call(node, "Metadata", 12, topics=[]) for node in self.kafka.nodes]
             return all(len(view["brokers"]) == len(views) for view in views)
 
-        wait_until(is_whole, "every node to know the others", START_SECONDS)
+        wait_until(is_whole, "every node to serve, and know the others", START_SECONDS)
 
     def create_topic(self, name: str, queues: int, settings: Mapping[str, str]) -> None:
         Topic(self.kafka, queues, name).create(settings)
@@ -88,6 +95,8 @@ class Server:
 
     def crash_and_restart(self) -> None:
         self.broker.kill()
+        # The reference's name server outlives its broker by a moment.
+        wait_until(lambda: not any(map(_is_open, self.name_servers)), "the end", START_SECONDS)
         self.broker.start()
         self.wait_until_ready()
 
