@@ -110,14 +110,20 @@ class Consumer(Client):
         self.wait_until(lambda: len(self.received) >= count, f"{count} deliveries")
         return list(self.received)
 
+    def tries(self, message: Message) -> list[Delivery]:
+        """The server's first delivery of each.
+
+        A client whose hand-back times out sends a second copy, and then counts a try of its own.
+        """
+        copies = {it.receipt: it for it in self.received[::-1] if it.body == message.body}
+        tries: dict[int, Delivery] = {}
+        for copy in sorted(copies.values(), key=lambda each: each.turn):
+            tries.setdefault(copy.retries, copy)
+        return list(tries.values())
+
     def wait_for_tries(self, message: Message, count: int) -> list[Delivery]:
-        """The first delivery of each. A client whose hand-back times out sends a second copy."""
-
-        def tries() -> dict[int, Delivery]:
-            return {it.retries: it for it in self.received[::-1] if it.body == message.body}
-
-        self.wait_until(lambda: len(tries()) >= count, f"{count} tries of {message.body!r}")
-        return sorted(tries().values(), key=lambda each: each.turn)
+        self.wait_until(lambda: len(self.tries(message)) >= count, f"{count} tries")
+        return self.tries(message)
 
     def wait_for_rebalance(self) -> None:
         """Until one has run from its beginning to its end. For Go that takes up to 40 s."""

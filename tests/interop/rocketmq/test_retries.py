@@ -49,7 +49,7 @@ def test_retries_back_off_and_end_in_the_dead_letter_topic(stage, back_off_ms):
     deliveries = consumer.wait_for_tries(poison, 1 + retries)
     letter = assert_dead_letter(stage, poison, receipt)
     assert letter.properties["RETRY_TOPIC"] == stage.topic
-    assert {each.retries for each in consumer.received} == set(range(1 + retries))
+    assert [each.retries for each in consumer.tries(poison)] == list(range(1 + retries))
     assert {(each.id, each.topic) for each in deliveries} == {(receipt.id, stage.topic)}
     for pause_ms, least_ms in zip(pauses_ms(deliveries), back_off_ms, strict=True):
         assert pause_ms >= least_ms
