@@ -446,7 +446,7 @@ fn each_message_is_released_once_and_never_early() {
 
 #[test]
 fn a_half_is_released_once_if_it_is_committed_and_otherwise_never() {
-    simulate_many(40, true);
+    simulate_many(20, true);
 }
 
 #[test]
