@@ -340,6 +340,7 @@ mod tests {
             plan.compaction_bytes(),
             plan.decompression_bytes(),
             plan.request_pools().iter().sum(),
+            plan.ahead_bytes(),
             plan.response_bytes(),
         ];
         assert_eq!(parts.iter().sum::<usize>(), 64 << 20);

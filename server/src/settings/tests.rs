@@ -252,7 +252,7 @@ fn messages_escape_what_was_written() {
         load(&["--memory", "\u{1b}[2J"], &[]),
         load(&[], &[("COREWOOD_\u{1b}[2J", "1")]),
         load_file("\"\\u001b[2J\" = 1"),
-        load_file("\u{1b}[2J"),
+        load_file("rack = \u{1b}[2J"),
     ] {
         assert_refused(loaded, &["\\u{1b}[2J"]);
     }

@@ -31,6 +31,8 @@ use crate::services::relay::{Decide, Fault, Write};
 /// Where those go that nobody has decided in time, and what they then say of their topic.
 const PARKING_TOPIC: &str = "TRANS_CHECK_MAX_TIME_TOPIC";
 const REAL_TOPIC: &str = "REAL_TOPIC";
+/// Applications give up by it. It begins again at 1 with a new leader.
+const CHECK_TIMES: &str = "TRANSACTION_CHECK_TIMES";
 /// So many are asked about at once, and then there is a pause. Clients drop what they cannot queue.
 const PAGE: (usize, Duration) = (100, Duration::from_millis(50));
 
@@ -132,10 +134,12 @@ impl Round<'_> {
             &self.broker.profile.settings,
             self.counts.get(&view.log).copied().unwrap_or(0),
         );
-        let asked_for = Duration::from_millis((now.0 - half.quiet_until.0) as u64);
-        if asked_for.min(settings.rocketmq_check_interval.saturating_mul(rounds))
-            >= settings.transaction_timeout_max
-        {
+        let (interval, overdue) = (
+            settings.rocketmq_check_interval,
+            Duration::from_millis((now.0 - half.quiet_until.0) as u64),
+        );
+        let asked_for = overdue.min(interval.saturating_mul(rounds));
+        if asked_for >= settings.transaction_timeout_max {
             match self.park(view.log, pulled, half.group.clone(), now).await {
                 Ok(()) => {
                     return tracing::warn!(
@@ -168,7 +172,11 @@ impl Round<'_> {
         if let Some(turn) = (rounds as usize + id.0 as usize).checked_rem(producers.len()) {
             let notice = Notice::Question {
                 topic: Arc::from(topic),
-                frame: question(view, pulled),
+                frame: question(
+                    view,
+                    pulled,
+                    asked_for.div_duration_f32(interval) as u32 + 1,
+                ),
             };
             self.broker.presence.tell(producers[turn], notice).await;
         }
@@ -223,11 +231,22 @@ impl Round<'_> {
     }
 }
 
-fn question(view: &View, pulled: Pulled<'_>) -> Bytes {
+fn question(view: &View, pulled: Pulled<'_>, number: u32) -> Bytes {
+    let mut text = pulled.content.properties.to_owned();
+    properties::push(&mut text, CHECK_TIMES, &number.to_string());
+    let content = Content {
+        properties: &text,
+        ..pulled.content
+    };
     let (handle, mut body, mut offset_id) = (Ticket::of(view.log).0, Vec::new(), String::new());
     let id =
         records::property(pulled.content.properties, properties::UNIQUE_KEY).unwrap_or_default();
-    Pulled { handle, ..pulled }.put(&mut body);
+    Pulled {
+        handle,
+        content,
+        ..pulled
+    }
+    .put(&mut body);
     push_id(&mut offset_id, view.host, handle);
     let command = Command {
         kind: Kind::OneWay,

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use corewood_storage::LogId;
 use corewood_wire::batch::{BatchBuilder, Record, RecordHeader};
-use corewood_wire::headers::DELAY_MS_MAX;
+use corewood_wire::headers::{DELAY_MS_MAX, DUE_AT, HELD_ID};
 use corewood_wire::rocketmq::message::{Content, Pulled};
 use corewood_wire::rocketmq::properties::{
     self, DELAY_LEVEL, DELAY_MS, DELAY_SECONDS, DELIVER_AT, IS_HALF, KEYS, UNIQUE_KEY, WAIT,
@@ -179,6 +179,7 @@ impl View {
                 FLAG => flag = value.parse().unwrap_or(0),
                 RECONSUME_TIMES => reconsume_times = value.parse().unwrap_or(0),
                 KEYS if record.key.is_some() => {}
+                HELD_ID | DUE_AT => {}
                 _ => properties::push(properties, name, value),
             }
             id = id.or((name == UNIQUE_KEY).then_some(value));
