@@ -3,6 +3,7 @@
 import itertools
 import random
 import re
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -17,6 +18,7 @@ from harness.checks import assert_read_back
 from harness.clients import CONFLUENT_2_6, CONFLUENT_2_14, FRANZ_GO, JAVA, KAFKA_PYTHON
 from harness.driver import ClientError, Driver
 from harness.group import committed
+from harness.paths import BINARIES
 from harness.queue import Queue
 from harness.sasl import HASHES, MECHANISMS
 from harness.security import (
@@ -343,3 +345,15 @@ def test_a_quota_slows_clients_and_loses_nothing(broker, log_in, tools):
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(check, MAIN_CLIENTS))
+
+
+def test_the_load_generator_logs_in_over_tls(broker, authority):
+    def run(password):
+        line = f"produce --bytes 100KB --topic {unique('perf')} --broker {broker.address}"
+        command = [BINARIES / "corewood-perf", *line.split(), "--user", ADMIN.user]
+        command += ["--tls-ca", authority.certificate]
+        environment = {"CWCTL_PASSWORD": password}
+        return subprocess.run(command, env=environment, timeout=120, check=False).returncode
+
+    assert run(PASSWORD) == 0
+    assert run("wrong") != 0

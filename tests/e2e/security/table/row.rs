@@ -32,9 +32,11 @@ pub struct Row {
     omits: &'static [ResourceKind],
     outcome: ErrorCode,
     opening: Option<Box<Row>>,
-    encode: Box<dyn Fn(&RequestHeader) -> Vec<Bytes>>,
+    encode: Box<Encode>,
     decode: fn(&RequestHeader, Bytes) -> Answer,
 }
+
+type Encode = dyn Fn(&RequestHeader) -> Vec<Bytes>;
 
 /// A response as `Debug` shows it, so that all APIs can be judged alike and no field is overlooked.
 #[derive(Debug)]
