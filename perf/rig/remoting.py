@@ -9,6 +9,10 @@ ROCKETMQ_SETTINGS = [
     "brokerFastFailureEnable=false",
     "osPageCacheBusyTimeOutMills=60000",
     "syncFlushTimeout=60000",
+    # On one CPU, these spare it some hops between threads. They were measured to help.
+    "serverNettyWorkerGroupEnable=false",
+    "useEpollNativeSelector=true",
+    "serverSelectorThreads=1",
 ]
 
 

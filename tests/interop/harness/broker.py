@@ -1,6 +1,7 @@
 """Starts and stops the broker under test. It logs to our output, which pytest shows on failure."""
 
 import base64
+import os
 import random
 import signal
 import socket
@@ -21,7 +22,8 @@ START_SECONDS = 180
 STOP_SECONDS = 60
 
 # Below the ports of outgoing connections, one of which could take a broker's while it restarts.
-_PORTS = range(20_000, 32_000)
+# Two runs at once each need a range of their own.
+_PORTS = range(*map(int, os.environ.get("INTEROP_PORTS", "20000-32000").split("-")))
 
 
 @dataclass(frozen=True)
