@@ -13,7 +13,7 @@ use corewood_wire::kafka::acls::{
     DeleteAclsResponse, DescribeAclsRequest, DescribeAclsResource, DescribeAclsResponse, MATCH,
 };
 
-use super::{Call, is_name, outcome_of, require_security};
+use super::{Call, is_name, make, outcome_of, require_security};
 use crate::cluster::policy::{Acl, Policy, PolicyEdit, Rule};
 use crate::protocols::kafka::errors::Refusal;
 
@@ -180,15 +180,7 @@ pub(in super::super) async fn create(
             .map(|it| allowed.clone().and_then(|()| translate(it))),
     );
     let edits = Vec::from_iter(acls.iter().flatten().cloned().map(PolicyEdit::Grant));
-    let made = match edits.is_empty() {
-        true => Ok(()),
-        false => call
-            .broker
-            .controller
-            .edit_policy(move |_| (edits.clone(), ()))
-            .await
-            .map_err(Refusal::from),
-    };
+    let made = make(call, edits).await;
     let results = acls.iter().map(|acl| {
         let (error_code, error_message) = Refusal::fields(&outcome_of(acl, &made));
         AclCreationResult {

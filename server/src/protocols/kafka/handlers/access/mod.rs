@@ -9,7 +9,7 @@ use corewood_wire::access::Operation;
 use corewood_wire::kafka::ErrorCode;
 
 use super::Call;
-use crate::cluster::policy::NAME_BYTES_MAX;
+use crate::cluster::policy::{NAME_BYTES_MAX, Policy, PolicyEdit};
 use crate::protocols::kafka::errors::Refusal;
 use crate::services::access::On;
 
@@ -22,6 +22,15 @@ fn require_security(call: Call<'_>, operation: Operation) -> Result<(), Refusal>
         .is_enabled()
         .then_some(())
         .ok_or(Refusal::new(ErrorCode::SECURITY_DISABLED, problem))
+}
+
+/// A request with nothing valid in it, as a refused one, does not trouble the controller.
+async fn make(call: Call<'_>, edits: Vec<PolicyEdit>) -> Result<(), Refusal> {
+    if edits.is_empty() {
+        return Ok(());
+    }
+    let plan = move |_: &Policy| (edits.clone(), ());
+    Ok(call.broker.controller.edit_policy(plan).await?)
 }
 
 fn is_name(text: &str) -> bool {

@@ -12,7 +12,7 @@ use corewood_wire::kafka::client_quotas::{
 use corewood_wire::kafka::{ErrorCode, Str};
 
 use super::super::repeated;
-use super::{Call, is_name, outcome_of};
+use super::{Call, is_name, make, outcome_of};
 use crate::cluster::policy::{Direction, Payer, PolicyEdit, Who};
 use crate::protocols::kafka::errors::Refusal;
 use crate::services::access::On;
@@ -188,14 +188,9 @@ pub(in super::super) async fn alter(
         }
     }));
     let edits = Vec::from_iter(plans.iter().flatten().flatten().cloned());
-    let made = match edits.is_empty() || request.validate_only {
+    let made = match request.validate_only {
         true => Ok(()),
-        false => call
-            .broker
-            .controller
-            .edit_policy(move |_| (edits.clone(), ()))
-            .await
-            .map_err(Refusal::from),
+        false => make(call, edits).await,
     };
     let entries = request
         .entries
