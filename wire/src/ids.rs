@@ -107,17 +107,19 @@ impl TopicId {
     /// Kafka's way to say that there is none.
     pub const NONE: Self = Self([0; 16]);
 
-    /// Where a random UUID has two zeros.
+    /// Where a random UUID has three zeros, and which bit of a companion's number each takes.
     const KIN_BYTE: usize = 6;
-    const KIN_SHIFT: u32 = 4;
+    const KIN_BITS: [u8; 3] = [0x10, 0x20, 0x80];
 
-    /// The id of this topic's companion `number`, from 1 to 3. Number 0 is the topic itself.
+    /// The id of this topic's companion `number`, from 1 to 7. Number 0 is the topic itself.
     /// Partitions of kin that have the same number are kept on one core.
     #[must_use]
     pub fn kin(mut self, number: u8) -> Self {
-        assert!(number < 4);
+        assert!(number < 1 << Self::KIN_BITS.len());
         let byte = &mut self.0[Self::KIN_BYTE];
-        *byte = *byte & !(3 << Self::KIN_SHIFT) | number << Self::KIN_SHIFT;
+        for (place, bit) in Self::KIN_BITS.into_iter().enumerate() {
+            *byte = *byte & !bit | if number >> place & 1 != 0 { bit } else { 0 };
+        }
         self
     }
 }

@@ -1,10 +1,12 @@
 //! Bytes to messages and back. Nothing here does I/O.
 
 pub mod access;
+pub mod amqp;
 pub mod batch;
 pub mod headers;
 mod ids;
 pub mod kafka;
+pub mod message;
 pub mod rocketmq;
 pub mod scram;
 mod varint;

@@ -16,9 +16,11 @@ use super::metadata::{Command, Metadata};
 use super::peers::{Request, Response};
 use super::planning::Planner;
 use super::policy::{Policy, PolicyEdit};
+use super::topology::TopologyEdit;
 use super::{
     Amendment, Cluster, Defaults, Election, Growth, Link, NewTopic, Node, NodeId, Overrides,
-    QueueReconfiguration, Reassignment, Rebalance, Reconfiguration, Rejection, Side, moves,
+    Purpose, QueueReconfiguration, Reassignment, Rebalance, Reconfiguration, Rejection, Side,
+    moves,
 };
 use crate::runtime::{Addresses, CoreId, random_bytes};
 
@@ -263,6 +265,11 @@ impl Controller {
         .await
     }
 
+    pub(crate) async fn arrange(&self, edit: TopologyEdit) -> Result<(), ChangeError> {
+        self.command(false, move |planner| planner.arrange(edit.clone()))
+            .await
+    }
+
     /// Gives `topic` that side, unless it has it.
     pub(crate) async fn add_side(&self, topic: TopicId, side: Side) -> Result<(), ChangeError> {
         self.grant(move |planner| {
@@ -362,10 +369,9 @@ impl Controller {
         .await
     }
 
-    /// Connects to `node`, to send it the batches of partitions.
-    pub(crate) async fn open_link(&self, node: NodeId) -> Option<Link> {
+    pub(crate) async fn open_link(&self, node: NodeId, purpose: Purpose) -> Option<Link> {
         self.on_main(async move |cluster| {
-            let open = cluster.peers.exchange(node, None, Request::Replicate);
+            let open = cluster.peers.exchange(node, None, Request::Link(purpose));
             let (connection, sender, response) =
                 timeout(CONNECT_TIME_MAX, open).await.ok()?.ok()?;
             matches!(response, Response::Done).then_some(Link {

@@ -3,7 +3,7 @@
 //! | Part | Job | Does I/O |
 //! |---|---|---|
 //! | `metadata` | the state machine, with the rules of elections | no |
-//! | `planning`, `spread`, `moves` | from a client's wish to a command | no |
+//! | `planning`, `arranging`, `spread`, `moves` | from a client's wish to a command | no |
 //! | `liveness` | who is alive, and when to stand for controller | no |
 //! | `steward` | the commands that the controller gives of its own accord | no |
 //! | `consensus` | the state machine on openraft, and its log on disk | yes |
@@ -11,6 +11,7 @@
 //! | `driver` | runs all of that on the main thread | yes |
 //! | `controller` | the cores' handle on the driver | yes |
 
+mod arranging;
 mod consensus;
 mod controller;
 mod defaults;
@@ -32,16 +33,16 @@ pub(crate) use controller::{ChangeError, Controller, Overview};
 pub(crate) use defaults::{Defaults, Edit, Explanation, Source};
 pub(crate) use definition::{Definition, Kind, Overrides};
 pub use driver::ClusterError;
-pub(crate) use driver::{Cluster, ErrandRunner, Link, LocalNode, Roster, Update};
+pub(crate) use driver::{Cluster, ErrandRunner, Link, LocalNode, Purpose, Roster, Update};
 #[cfg(test)]
 pub(crate) use liveness::{Liveness, Pulse};
-pub(crate) use metadata::policy;
 pub(crate) use metadata::{
     Amendment, Incarnation, Node, NodeId, Nodes, Partition, Rejection, Scope, Side, Standing, Tip,
     Topic,
 };
 #[cfg(test)]
 pub(crate) use metadata::{Command, DiskId, Metadata, Registration};
+pub(crate) use metadata::{policy, topology};
 pub(crate) use moves::{Election, Reassignment, Rebalance};
 pub(crate) use peers::Trust;
 pub(crate) use planning::{

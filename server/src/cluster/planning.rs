@@ -7,6 +7,7 @@ use corewood_wire::TopicId;
 use super::controller::Created;
 use super::metadata::{Command, IN_SYNC_MIN, Metadata, TOPIC_PARTITIONS_MAX, in_sync_min_of};
 use super::spread::Spread;
+use super::topology::Home;
 use super::{
     Defaults, Definition, Edit, NodeId, Overrides, QueueSettings, Rejection, Scope, Topic,
     TopicName, moves,
@@ -183,7 +184,14 @@ impl Planner<'_> {
     pub(super) fn grow(&self, growth: Growth) -> Result<Command, Rejection> {
         let topic = self.topic(growth.topic)?;
         let present = topic.partitions.len() as i32;
-        if growth.partitions <= present {
+        if self
+            .metadata
+            .topology()
+            .queue_on(topic.id)
+            .is_some_and(|it| matches!(it.home, Home::OwnLog(_)))
+        {
+            return Err(Rejection::Owned(topic.name.clone()));
+        } else if growth.partitions <= present {
             return Err(Rejection::NotMorePartitions(present));
         } else if growth.partitions > TOPIC_PARTITIONS_MAX {
             return Err(Rejection::InvalidPartitions);

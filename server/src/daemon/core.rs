@@ -15,7 +15,7 @@ use super::listener::Place;
 use crate::cluster::Controller;
 use crate::host;
 use crate::partitions::{Partitions, ScrubPace};
-use crate::protocols::{Broker, Profile, kafka, rocketmq};
+use crate::protocols::{Broker, Profile, amqp, kafka, rocketmq};
 use crate::runtime::{
     Addresses, Budget, Certificates, ClientCertificate, CoreId, Doorman, FileSenders, Inbox, Lobby,
     MemoryPlan, Post, Seat,
@@ -52,6 +52,7 @@ pub(super) struct Inboxes {
 pub(super) enum Protocol {
     Kafka,
     RocketMq,
+    Amqp,
 }
 
 /// A new connection.
@@ -150,6 +151,7 @@ async fn assemble(
         groups: group_rules(settings, limits.memory),
         transactions: transaction_rules(settings, limits.memory),
         held_bytes: limits.memory.held_bytes(),
+        stations_bytes: limits.stations_bytes,
         lock_time: settings.rocketmq_lock_time,
         queues: queues::Rules {
             memory_bytes: limits.memory.queues_bytes(),
@@ -172,6 +174,7 @@ async fn assemble(
         transactions: services.transactions.clone(),
         held: services.held.clone(),
         queues: services.queues.clone(),
+        stations: services.stations.clone(),
         relay: services.relay.clone(),
         presence: services.presence.clone(),
         budget,
@@ -255,19 +258,14 @@ async fn attend(
         Ok((socket, certified)) => {
             let user = certified.map(|name| User::ByCertificate(name.into()));
             let visitor = Visitor::new(broker.access.clone(), client.ip(), user);
+            let broker = broker.clone();
             match protocol {
-                Protocol::Kafka => {
-                    kafka::serve(broker.clone(), socket, client, visitor, seat).await
-                }
+                Protocol::Kafka => kafka::serve(broker, socket, client, visitor, seat).await,
                 Protocol::RocketMq => {
-                    Box::pin(rocketmq::serve(
-                        broker.clone(),
-                        socket,
-                        client,
-                        visitor,
-                        seat,
-                    ))
-                    .await
+                    Box::pin(rocketmq::serve(broker, socket, client, visitor, seat)).await
+                }
+                Protocol::Amqp => {
+                    Box::pin(amqp::serve(broker, socket, client, visitor, seat)).await
                 }
             }
         }

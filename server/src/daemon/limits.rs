@@ -28,6 +28,7 @@ pub(super) struct Limits {
     pub memory: MemoryPlan,
     pub store: StoreConfig,
     pub replication: ReplicationLimits,
+    pub stations_bytes: usize,
     pub connections: usize,
     /// From other nodes.
     pub peer_connections: usize,
@@ -75,13 +76,18 @@ impl Limits {
             .as_ref()
             .map_or(CONNECTION_BYTES, |_| TLS_CONNECTION_BYTES);
         let connections = connections.min((memory_bytes / connection_bytes) as usize);
+        // A node without the listener may still lead queues, and then serves them a few messages at a time.
+        let stations_bytes = settings
+            .amqp_listen
+            .as_ref()
+            .map_or(0, |_| memory.stations_bytes());
         let catch_up_rate = settings.catch_up_rate;
         let decompressed_bytes = memory
             .decompression_bytes()
             .min(settings.decompressed_size_max);
         Ok(Self {
             store: StoreConfig {
-                memory_bytes: memory.store_bytes() - replication_bytes,
+                memory_bytes: memory.store_bytes() - replication_bytes - stations_bytes,
                 disk_reserve_bytes: settings.disk_reserve,
                 producers_max: memory.producers(),
                 aborted_max: memory.aborted_transactions(),
@@ -95,6 +101,7 @@ impl Limits {
                 lag_max: settings.replica_lag_max,
                 catch_up_bytes_per_second: catch_up_rate.map(|it| it.div_ceil(cpus.len() as u64)),
             },
+            stations_bytes,
             peer_connections,
             connections: connections.min(settings.connections_max),
             request_bytes: memory.request_bytes_max().min(settings.request_size_max),

@@ -37,6 +37,7 @@ pub(super) struct Bound {
 pub(super) struct Listeners<T> {
     pub kafka: Option<T>,
     pub rocketmq: Option<T>,
+    pub amqp: Option<T>,
     pub peers: Option<T>,
     pub http: Option<T>,
 }
@@ -67,6 +68,7 @@ impl Listeners<Wanted> {
                 "rocketmq-listen",
                 for_clients,
             )?,
+            amqp: resolve(settings.amqp_listen.as_ref(), "amqp-listen", for_clients)?,
             peers: resolve(
                 settings.cluster_listen.as_ref(),
                 "cluster-listen",
@@ -81,6 +83,7 @@ impl Listeners<Wanted> {
         Ok(Listeners {
             kafka: bind(self.kafka)?,
             rocketmq: bind(self.rocketmq)?,
+            amqp: bind(self.amqp)?,
             peers: bind(self.peers)?,
             http: bind(self.http)?,
         })

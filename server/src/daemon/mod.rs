@@ -34,12 +34,13 @@ use tokio::task::spawn_local;
 use tokio::time::timeout;
 
 use self::core::{Common, Core, Inboxes, Protocol};
-use crate::cluster::{Archive, Cluster, NodeId};
+use crate::cluster::{Archive, Cluster, NodeId, Purpose};
 use crate::partitions::{Partitions, Placement};
 use crate::protocols::Profile;
 use crate::protocols::http::{self, Stage};
 use crate::runtime::{Addresses, ClientCertificate, CoreId, Doorman, Timeouts};
 use crate::services::Directory;
+use crate::services::stations::Hub;
 use crate::settings::{HostPort, Settings};
 
 /// How long clients get to take the answers to the requests that were under way.
@@ -137,14 +138,19 @@ impl Daemon {
         &self,
         cluster: &Rc<Cluster>,
         listener: TcpListener,
-        cores: Addresses<Partitions>,
+        (cores, hubs): (Addresses<Partitions>, Addresses<Hub>),
     ) {
         let dealt = Cell::new(0);
-        let adopt = move |link, permit| {
+        let adopt = move |purpose, link, permit| {
             let core = CoreId(dealt.replace(dealt.get() + 1) % cores.cores().len());
-            drop(cores.call(core, async |core| {
-                drop((core.run_inlet(link).await, permit))
-            }));
+            match purpose {
+                Purpose::Replication => {
+                    drop(cores.call(core, async |it| drop((it.run_inlet(link).await, permit))))
+                }
+                Purpose::Stations => {
+                    drop(hubs.call(core, async |it| drop((it.answer(link).await, permit))))
+                }
+            }
         };
         spawn_local((cluster.clone()).accept(listener, self.limits.peer_connections, adopt));
     }
@@ -189,8 +195,13 @@ impl Daemon {
         )
         .await?;
         let (partitions, partition_inboxes) = Addresses::new(shards.len());
+        let (services, service_inboxes) = Directory::new(shards.len());
         if let Some(bound) = for_peers {
-            self.accept_peers(&cluster, bound.listen()?, partitions.clone());
+            self.accept_peers(
+                &cluster,
+                bound.listen()?,
+                (partitions.clone(), services.stations.clone()),
+            );
         }
         // Nothing has been appended yet, so there is nothing to close.
         tokio::select! {
@@ -208,7 +219,6 @@ impl Daemon {
             ));
         }
 
-        let (services, service_inboxes) = Directory::new(shards.len());
         let inboxes = partition_inboxes.into_iter().zip(service_inboxes);
         let inboxes = inboxes.map(|(partitions, services)| Inboxes {
             partitions,
@@ -255,15 +265,16 @@ impl Daemon {
                 &cores,
                 &places,
             )];
-            if let Some(bound) = listeners.rocketmq {
-                let address = bound.address();
-                accepting.push(listener::accept(
-                    bound.listen()?,
-                    Protocol::RocketMq,
-                    &cores,
-                    &places,
-                ));
-                tracing::info!("serving RocketMQ on {address}");
+            let others = [
+                (listeners.rocketmq, Protocol::RocketMq, "RocketMQ"),
+                (listeners.amqp, Protocol::Amqp, "AMQP"),
+            ];
+            for (bound, protocol, name) in others {
+                if let Some(bound) = bound {
+                    let address = bound.address();
+                    accepting.push(listener::accept(bound.listen()?, protocol, &cores, &places));
+                    tracing::info!("serving {name} on {address}");
+                }
             }
             self.herald.enter(Stage::Serving);
             tracing::info!("listening on {listening}");

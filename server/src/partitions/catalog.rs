@@ -9,6 +9,7 @@ use corewood_wire::{LeaderEpoch, TopicId};
 
 use super::PartitionError;
 use crate::cluster::policy::Policy;
+use crate::cluster::topology::Topology;
 use crate::cluster::{
     NodeId, Partition, QueueOverrides, QueueSettings, Roster, Side, Topic, TopicName, TopicSettings,
 };
@@ -65,6 +66,7 @@ pub(crate) struct Catalog {
     pub shape: u64,
     pub queues: QueueOverrides,
     pub policy: Arc<Policy>,
+    pub topology: Topology,
     by_name: BTreeMap<TopicName, Arc<Hosted>>,
     by_id: HashMap<TopicId, Arc<Hosted>>,
 }

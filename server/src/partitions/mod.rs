@@ -20,7 +20,7 @@ mod subscription;
 mod transactions;
 mod watches;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
@@ -51,6 +51,7 @@ pub(crate) use watches::Tag;
 use watches::Watches;
 
 use crate::cluster::Controller;
+use crate::cluster::topology::QueueId;
 use crate::runtime::{self, Inbox, Meters, Post, RunClock};
 
 /// What one core's replication works within.
@@ -69,6 +70,9 @@ impl ReplicationLimits {
     }
 }
 
+/// Is told that the catalog has another topology, and of the queues that are gone from it.
+type Rearranged = Box<dyn Fn(&[QueueId])>;
+
 /// One core's instance of the partition service.
 pub(crate) struct Partitions {
     /// The logs that this core owns, and their replicas.
@@ -79,6 +83,7 @@ pub(crate) struct Partitions {
     /// This core's copy of what all partitions are, and where.
     catalog: RefCell<Catalog>,
     topic_deleted: Notify,
+    on_rearranged: OnceCell<Rearranged>,
     leadership: watch::Sender<()>,
     watches: RefCell<Watches>,
     subscribers: RefCell<Subscribers>,
@@ -106,6 +111,7 @@ impl Partitions {
             seats: RefCell::default(),
             catalog: RefCell::default(),
             topic_deleted: Notify::new(),
+            on_rearranged: OnceCell::new(),
             leadership: watch::Sender::new(()),
             watches: RefCell::default(),
             subscribers: RefCell::default(),
@@ -133,6 +139,10 @@ impl Partitions {
 
     pub(crate) fn catalog(&self) -> std::cell::Ref<'_, Catalog> {
         self.catalog.borrow()
+    }
+
+    pub(crate) fn on_rearranged(&self, hear: Rearranged) {
+        assert!(self.on_rearranged.set(hear).is_ok(), "one service listens");
     }
 
     /// Names the oldest commit that this core's disk has not finished.

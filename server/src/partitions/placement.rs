@@ -9,6 +9,7 @@ use corewood_wire::TopicId;
 use futures_util::future::join_all;
 
 use super::{Hosted, Partitions};
+use crate::cluster::topology::{QueueId, Topology};
 use crate::cluster::{LocalNode, NodeId, Side, Topic, TopicName, TopicSettings, Update};
 use crate::runtime::{Addresses, CoreId};
 
@@ -163,5 +164,16 @@ impl LocalNode for Placement {
             core.store.delete_logs(&share.dropped).await
         };
         created.and(self.on_each_core(shares, publish).await)
+    }
+
+    async fn rearrange(&mut self, topology: Topology, ended: Vec<QueueId>) {
+        let publish = async move |core: Rc<Partitions>, ()| {
+            core.catalog.borrow_mut().topology = topology;
+            if let Some(hear) = core.on_rearranged.get() {
+                hear(&ended);
+            }
+            Ok(())
+        };
+        drop(self.on_each_core(vec![(); self.loads.len()], publish).await);
     }
 }

@@ -86,6 +86,19 @@ impl Partitions {
         })
     }
 
+    /// As [`Self::readable`] for a reader of committed records, on whichever core leads the log.
+    pub(crate) async fn readable_from_afar(
+        self: &Rc<Self>,
+        Target { log, core, .. }: Target,
+    ) -> Result<(Bounds, Offset), PartitionError> {
+        let look = move |owner: &Rc<Self>, reply| {
+            owner
+                .post
+                .answer(reply, owner.readable(log, Isolation::Committed))
+        };
+        self.post.ask(self, core, look).await
+    }
+
     /// Reads at least one batch, if there is one, from a log that this core leads.
     pub(crate) async fn load(&self, fetch: Fetch) -> Result<Loaded, PartitionError> {
         let limit = ReadLimit {

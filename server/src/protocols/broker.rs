@@ -17,6 +17,7 @@ use crate::services::held::Held;
 use crate::services::presence::Presence;
 use crate::services::queues::Queues;
 use crate::services::relay::Relay;
+use crate::services::stations::Hub;
 use crate::services::transactions::Transactions;
 use crate::settings::{HostPort, Settings};
 
@@ -41,6 +42,7 @@ pub(crate) struct Broker {
     pub transactions: Rc<Transactions>,
     pub held: Held,
     pub queues: Queues,
+    pub stations: Rc<Hub>,
     pub relay: Rc<Relay>,
     pub presence: Rc<Presence>,
     pub controller: Controller,

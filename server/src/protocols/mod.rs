@@ -1,5 +1,6 @@
 //! The protocols that clients speak. An adapter only translates.
 
+pub(crate) mod amqp;
 mod broker;
 pub(crate) mod http;
 pub(crate) mod kafka;

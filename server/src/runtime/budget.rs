@@ -36,6 +36,11 @@ impl MemoryPlan {
         3 * self.part
     }
 
+    /// With a listener for named queues, this is taken from the store's.
+    pub(crate) fn stations_bytes(self) -> usize {
+        3 * self.part
+    }
+
     pub(crate) fn producers(self) -> usize {
         self.part / PRODUCER_BYTES
     }
@@ -148,6 +153,14 @@ impl Budget {
         let class = usize::from(bytes > SMALL_BYTES_MAX) + usize::from(bytes > MEDIUM_BYTES_MAX);
         let pool = &self.requests[class];
         pool.acquire(bytes.min(pool.capacity))
+    }
+
+    /// Waits for a lease on a request that comes in many frames.
+    pub(crate) async fn reserve_request(&self, bytes: usize) -> Lease {
+        match self.request(bytes) {
+            Ok(lease) => lease,
+            Err(place) => place.await.expect("the pool outlives us"),
+        }
     }
 
     pub(super) fn has_room_ahead(&self, bytes: usize) -> bool {

@@ -8,7 +8,7 @@ use std::mem::{self, MaybeUninit};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::socket::ReadHalf;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
@@ -18,7 +18,7 @@ use tokio::sync::oneshot;
 use super::pace::{BRISK_TIME, Pace};
 use super::{Budget, Hangup, Lease, Timeouts};
 
-const PREFIX_BYTES: usize = 4;
+const LENGTH_BYTES: usize = 4;
 /// One read may bring several small frames. It goes through the stack, so that a connection holds
 /// only as much memory as it has unprocessed bytes. Without room for those, it reads no further
 /// than the next frame's head.
@@ -28,10 +28,27 @@ const READ_AHEAD_BYTES: usize = 16 << 10;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Framing {
     pub bytes_max: usize,
+    /// What comes before a frame's length, and after what that counts. With either, a frame is all of its
+    /// bytes, and otherwise those after its length.
+    pub margins: (usize, usize),
     /// How much of a frame `cost` wants to see.
     pub head_bytes: usize,
     /// The memory that handling a frame takes, from its size and its head.
     pub cost: fn(usize, &[u8]) -> usize,
+}
+
+impl Framing {
+    /// The bytes up to the end of a frame's length, and how many of those are no part of the frame.
+    fn prefix(self) -> (usize, usize) {
+        (
+            self.margins.0 + LENGTH_BYTES,
+            if self.margins == (0, 0) {
+                LENGTH_BYTES
+            } else {
+                0
+            },
+        )
+    }
 }
 
 pub(crate) struct Inbound {
@@ -76,7 +93,19 @@ impl Inbound {
         self.framing = framing;
     }
 
-    /// The next frame, without its prefix. Cancelling this loses nothing.
+    pub(crate) fn set_idle_timeout(&mut self, idle: Duration) {
+        self.timeouts.idle = idle;
+    }
+
+    /// What a client sends before its first frame.
+    pub(crate) async fn greeting<const BYTES: usize>(&mut self) -> Result<[u8; BYTES], Hangup> {
+        let mut greeting = [0; BYTES];
+        let read = tokio::time::timeout(self.timeouts.stall, self.socket.read_exact(&mut greeting));
+        read.await.or(Err(Hangup::Idle))??;
+        Ok(greeting)
+    }
+
+    /// The next frame. Cancelling this loses nothing.
     pub(crate) async fn next(&mut self) -> Result<(Bytes, Lease), Hangup> {
         loop {
             match &mut self.stage {
@@ -90,7 +119,7 @@ impl Inbound {
                 Stage::InLine(size, place, since) => {
                     let (size, lease) = (*size, place.await.expect("the budget outlives us"));
                     let has_had_time = since.elapsed() >= BRISK_TIME;
-                    let is_incomplete = self.ahead.len() < PREFIX_BYTES + size;
+                    let is_incomplete = self.ahead.len() < self.framing.prefix().1 + size;
                     // Or each of a line of silent clients would keep the rest waiting for a while.
                     if has_had_time && is_incomplete && lease.is_wanted() && self.socket.is_silent()
                     {
@@ -121,19 +150,27 @@ impl Inbound {
 
     /// The size and cost of the next frame, if enough of it has been read to tell.
     fn announced(&self) -> Result<Option<(usize, usize)>, Hangup> {
-        let Some((prefix, body)) = self.ahead.split_first_chunk() else {
+        let (
+            Framing {
+                margins: (lead, trail),
+                bytes_max: limit,
+                ..
+            },
+            (prefix, dropped),
+        ) = (self.framing, self.framing.prefix());
+        let Some(length) = self.ahead.get(lead..).and_then(<[u8]>::first_chunk) else {
             return Ok(None);
         };
-        let (size, limit) = (u32::from_be_bytes(*prefix), self.framing.bytes_max);
+        let size = u32::from_be_bytes(*length).saturating_add((prefix - dropped + trail) as u32);
         if size as usize > limit {
             return Err(Hangup::Oversized { size, limit });
         }
-        let head = body.get(..self.framing.head_bytes.min(size as usize));
+        let head = self.ahead[dropped..].get(..self.framing.head_bytes.min(size as usize));
         Ok(head.map(|head| (size as usize, (self.framing.cost)(size as usize, head))))
     }
 
     fn begin_body(&mut self, size: usize, lease: Lease) {
-        self.ahead.advance(PREFIX_BYTES);
+        self.ahead.advance(self.framing.prefix().1);
         let frame = if self.ahead.len() >= size {
             self.ahead.split_to(size)
         } else {
@@ -165,7 +202,7 @@ impl Inbound {
         let mut stack = [MaybeUninit::uninit(); READ_AHEAD_BYTES];
         let wanted = match self.budget.has_room_ahead(READ_AHEAD_BYTES) {
             true => READ_AHEAD_BYTES,
-            false => PREFIX_BYTES + self.framing.head_bytes - self.ahead.len(),
+            false => self.framing.prefix().0 + self.framing.head_bytes - self.ahead.len(),
         };
         let mut buffer = ReadBuf::uninit(&mut stack[..wanted]);
         ready!(Pin::new(&mut self.socket).poll_read(context, &mut buffer))?;

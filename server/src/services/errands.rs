@@ -40,6 +40,8 @@ pub(crate) enum Kind {
     Committed,
     Roll,
     Tidings,
+    Watch,
+    Look,
 }
 
 /// One core's way to the other nodes.
@@ -56,6 +58,14 @@ impl Couriers {
             lanes: RefCell::default(),
             controller,
         }
+    }
+
+    /// Whether an errand would leave at once.
+    pub(super) fn has_turn(&self, node: NodeId, kind: Kind) -> bool {
+        self.lanes
+            .borrow()
+            .get(&(node, kind))
+            .is_none_or(|it| it.available_permits() > 0)
     }
 
     /// Without an answer, the errand may still be run, even twice.
@@ -108,6 +118,8 @@ impl Services {
             Kind::Browse => answer(errand, async |it| self.survey.browse_here(it).await).await,
             Kind::Write => self.run_task::<relay::Write>(errand).await,
             Kind::Read => self.run_task::<relay::Read>(errand).await,
+            Kind::Watch => self.run_task::<relay::Watch>(errand).await,
+            Kind::Look => self.run_task::<relay::Look>(errand).await,
             Kind::Seek => self.run_task::<relay::Seek>(errand).await,
             Kind::Decide => self.run_task::<relay::Decide>(errand).await,
             Kind::Lock => self.run_task::<relay::Lock>(errand).await,

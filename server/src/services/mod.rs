@@ -2,7 +2,7 @@
 //!
 //! Groups and transactions are spread over logs of their own by their names. The rules of each are
 //! a [`Machine`](machine::Machine), which does no I/O, and a [`Host`](host::Host) on each core
-//! drives one. Held messages, queues and locks belong to a partition, and are kept in its [`sides`].
+//! drives one. Held messages, queues, stations and locks belong to a partition, and are kept in its [`sides`].
 
 pub(crate) mod access;
 mod errands;
@@ -10,6 +10,7 @@ pub(crate) mod groups;
 pub(crate) mod held;
 mod homes;
 mod host;
+mod ledger;
 pub(crate) mod locks;
 mod machine;
 mod pattern;
@@ -17,6 +18,7 @@ pub(crate) mod presence;
 pub(crate) mod queues;
 pub(crate) mod relay;
 mod sides;
+pub(crate) mod stations;
 pub(crate) mod survey;
 pub(crate) mod transactions;
 
@@ -35,6 +37,7 @@ pub(crate) use pattern::Pattern;
 use presence::Presence;
 use queues::Queues;
 use relay::Relay;
+use stations::Hub;
 use survey::Survey;
 use tokio::task::spawn_local;
 use transactions::Transactions;
@@ -51,6 +54,7 @@ pub(crate) struct Services {
     pub queues: Queues,
     pub relay: Rc<Relay>,
     pub presence: Rc<Presence>,
+    pub stations: Rc<Hub>,
     survey: Rc<Survey>,
 }
 
@@ -63,6 +67,8 @@ pub(crate) struct Directory {
     queues: Addresses<queues::Mailbox>,
     locks: Addresses<Locks>,
     presence: Addresses<Presence>,
+    pub stations: Addresses<Hub>,
+    station_keepers: Addresses<stations::Mailbox>,
     errands: Addresses<Services>,
     pub surveys: Addresses<Survey>,
 }
@@ -75,6 +81,8 @@ pub(crate) struct Inboxes {
     queues: Inbox<queues::Mailbox>,
     locks: Inbox<Locks>,
     presence: Inbox<Presence>,
+    stations: Inbox<Hub>,
+    station_keepers: Inbox<stations::Mailbox>,
     errands: Inbox<Services>,
     surveys: Inbox<Survey>,
 }
@@ -87,6 +95,8 @@ impl Directory {
         let (queues, mut for_queues) = Addresses::new(cores);
         let (locks, mut for_locks) = Addresses::new(cores);
         let (presence, mut for_presence) = Addresses::new(cores);
+        let (stations, mut for_stations) = Addresses::new(cores);
+        let (station_keepers, mut for_station_keepers) = Addresses::new(cores);
         let (errands, mut for_errands) = Addresses::new(cores);
         let (surveys, mut for_surveys) = Addresses::new(cores);
         let inboxes = (0..cores).map(|_| Inboxes {
@@ -96,6 +106,8 @@ impl Directory {
             queues: for_queues.remove(0),
             locks: for_locks.remove(0),
             presence: for_presence.remove(0),
+            stations: for_stations.remove(0),
+            station_keepers: for_station_keepers.remove(0),
             errands: for_errands.remove(0),
             surveys: for_surveys.remove(0),
         });
@@ -107,6 +119,8 @@ impl Directory {
                 queues,
                 locks,
                 presence,
+                stations,
+                station_keepers,
                 errands,
                 surveys,
             },
@@ -163,7 +177,14 @@ impl Directory {
         });
         let mail = (self.presence, inboxes.presence);
         let presence = Presence::start(here, mail, &groups, couriers.clone(), budget.clone());
+        let mail = (Post::new(here, self.stations), inboxes.stations);
+        let keepers_mail = (
+            Post::new(here, self.station_keepers),
+            inboxes.station_keepers,
+        );
+        let stations = Hub::start(rules.stations_bytes, mail, keepers_mail, &relay, controller);
         let survey = Rc::new(Survey {
+            stations: stations.clone(),
             presence: presence.clone(),
             partitions: partitions.clone(),
             controller: controller.clone(),
@@ -176,6 +197,7 @@ impl Directory {
         });
         spawn_local(inboxes.surveys.serve(survey.clone()));
         let services = Rc::new(Services {
+            stations,
             survey,
             relay,
             presence,
@@ -195,6 +217,7 @@ pub(crate) struct Rules {
     pub groups: groups::Rules,
     pub transactions: transactions::Rules,
     pub held_bytes: usize,
+    pub stations_bytes: usize,
     pub lock_time: Duration,
     pub queues: queues::Rules,
 }

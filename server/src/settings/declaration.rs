@@ -61,6 +61,14 @@ pub struct Settings {
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = form::duration)]
     pub rocketmq_check_interval: Duration,
 
+    /// Address on which to accept AMQP 0-9-1 clients, such as RabbitMQ's. Without it there are none.
+    #[arg(long, value_name = "HOST:PORT", value_parser = address::listen)]
+    pub amqp_listen: Option<HostPort>,
+
+    /// Virtual hosts that AMQP clients may open.
+    #[arg(long, value_name = LIST, default_value = "/", value_parser = form::virtual_hosts)]
+    pub amqp_vhosts: NameList,
+
     /// Address on which to serve metrics, health checks and the status page. Without it there are none.
     #[arg(long, value_name = "HOST:PORT", value_parser = address::listen)]
     pub http_listen: Option<HostPort>,

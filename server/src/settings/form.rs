@@ -188,6 +188,14 @@ pub(super) fn user_names(text: &str) -> Result<Vec<String>, &'static str> {
     text.split(',').map(name).collect()
 }
 
+pub(super) fn virtual_hosts(text: &str) -> Result<Vec<String>, &'static str> {
+    let name = |word: &str| match word.trim() {
+        name if (1..=255).contains(&name.len()) => Ok(name.to_owned()),
+        _ => Err("expected names of 1 to 255 bytes with commas between them, such as /,billing"),
+    };
+    text.split(',').map(name).collect()
+}
+
 pub(super) fn io_choice(text: &str) -> Result<IoChoice, &'static str> {
     match text.to_ascii_lowercase().as_str() {
         "auto" => Ok(IoChoice::Auto),

@@ -25,6 +25,13 @@ pub(super) fn check_security(settings: &Settings) -> Result<(), &'static str> {
             "RocketMQ clients have no passwords; add access-key to auth",
         ),
         (
+            settings.amqp_listen.is_some()
+                && has_auth
+                && !settings.auth.contains(&Way::Plain)
+                && !takes_certificates,
+            "AMQP clients have no SCRAM; add plain to auth",
+        ),
+        (
             settings.tls_cert.is_some() != settings.tls_key.is_some(),
             "tls-cert and tls-key go together; give both",
         ),

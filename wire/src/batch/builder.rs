@@ -16,8 +16,9 @@ pub struct BatchBuilder {
     /// The first record's timestamp and the latest one, once there is a record.
     timestamps: Option<(Timestamp, Timestamp)>,
     records: Vec<u8>,
-    /// Holds a record until its length, which goes first, is known.
-    record: Vec<u8>,
+    /// These hold a record until its length, which goes first, is known.
+    front: Vec<u8>,
+    content: Vec<u8>,
 }
 
 impl BatchBuilder {
@@ -58,25 +59,34 @@ impl BatchBuilder {
         value: Option<&[u8]>,
         headers: &[RecordHeader<'_>],
     ) -> &mut Self {
+        let mut content = std::mem::take(&mut self.content);
+        content.clear();
+        write_nullable(&mut content, key);
+        write_nullable(&mut content, value);
+        varint::write_signed(&mut content, headers.len() as i64);
+        for header in headers {
+            write_nullable(&mut content, Some(header.key));
+            write_nullable(&mut content, header.value);
+        }
+        self.push_content(timestamp, &content);
+        self.content = content;
+        self
+    }
+
+    /// Takes a key, a value and headers that are encoded already.
+    pub(crate) fn push_content(&mut self, timestamp: Timestamp, content: &[u8]) {
         let (base, max) = self.timestamps.get_or_insert((timestamp, timestamp));
         *max = timestamp.max(*max);
 
-        let record = &mut self.record;
-        let attributes = 0;
-        record.clear();
-        record.push(attributes);
-        varint::write_signed(record, timestamp.0.wrapping_sub(base.0));
-        varint::write_signed(record, self.record_count.into());
-        write_nullable(record, key);
-        write_nullable(record, value);
-        varint::write_signed(record, headers.len() as i64);
-        for header in headers {
-            write_nullable(record, Some(header.key));
-            write_nullable(record, header.value);
-        }
-        write_nullable(&mut self.records, Some(record));
+        let (front, attributes) = (&mut self.front, 0);
+        front.clear();
+        front.push(attributes);
+        varint::write_signed(front, timestamp.0.wrapping_sub(base.0));
+        varint::write_signed(front, self.record_count.into());
+        varint::write_signed(&mut self.records, (front.len() + content.len()) as i64);
+        self.records.extend_from_slice(front);
+        self.records.extend_from_slice(content);
         self.record_count += 1;
-        self
     }
 
     /// The records pushed since the last [`Self::finish`].
@@ -139,7 +149,7 @@ pub fn restamp_producer(
     Ok(())
 }
 
-fn write_nullable(output: &mut Vec<u8>, bytes: Option<&[u8]>) {
+pub(crate) fn write_nullable(output: &mut Vec<u8>, bytes: Option<&[u8]>) {
     varint::write_signed(output, bytes.map_or(-1, |bytes| bytes.len() as i64));
     output.extend_from_slice(bytes.unwrap_or_default());
 }

@@ -37,11 +37,13 @@ mod rewrite;
 mod validator;
 mod view;
 
+pub(crate) use builder::write_nullable;
 pub use builder::{BatchBuilder, placeholder, restamp_producer};
 pub use compression::{Compression, Decompressor};
 pub use error::BatchError;
 pub use header::{BatchHeader, HEADER_BYTES};
 pub use marker::Decision;
+pub(crate) use record::Content;
 pub use record::{Record, RecordHeader, RecordHeaders, RecordIter};
 pub use validator::{Rules, ValidBatch, Validator};
 pub use view::{Batch, Batches, batches};

@@ -22,6 +22,7 @@ pub struct Record<'a> {
     pub value: Option<&'a [u8]>,
     /// Known to be whole headers and nothing else.
     headers: &'a [u8],
+    content: &'a [u8],
 }
 
 impl<'a> Record<'a> {
@@ -32,6 +33,11 @@ impl<'a> Record<'a> {
             .into_iter()
             .map(|it| 1 + it.map_or(0, <[u8]>::len))
             .sum()
+    }
+
+    /// Its key, value and headers as they are stored, which is the same in any batch.
+    pub(crate) fn content(&self) -> &'a [u8] {
+        self.content
     }
 
     /// The headers in the order they were written. Keys may repeat.
@@ -95,6 +101,7 @@ impl<'a> RecordIter<'a> {
         let _attributes = input.split_off_first()?;
         let timestamp_delta = varint::read_i64(&mut input)?;
         let offset_delta = varint::read_i32(&mut input)?;
+        let content = input;
         let key = read_nullable(&mut input)?;
         let value = read_nullable(&mut input)?;
         let header_count = u32::try_from(varint::read_i32(&mut input)?).ok()?;
@@ -123,6 +130,7 @@ impl<'a> RecordIter<'a> {
             key,
             value,
             headers: input,
+            content,
         })
     }
 
@@ -152,6 +160,29 @@ impl<'a> Iterator for RecordIter<'a> {
 }
 
 impl FusedIterator for RecordIter<'_> {}
+
+/// What [`Record::content`] has.
+pub(crate) struct Content<'a> {
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: RecordHeaders<'a>,
+}
+
+impl<'a> Content<'a> {
+    /// It has been checked as a part of its batch, so nothing is reported here.
+    pub(crate) fn read(mut rest: &'a [u8]) -> Self {
+        let (key, value) = (
+            read_nullable(&mut rest).flatten(),
+            read_nullable(&mut rest).flatten(),
+        );
+        let _count = varint::read_i32(&mut rest);
+        Self {
+            key,
+            value,
+            headers: RecordHeaders { rest },
+        }
+    }
+}
 
 /// Gives `None` for malformed input and `Some(None)` for null.
 #[inline(always)]

@@ -49,6 +49,10 @@ impl Machine {
         self.0.metadata.borrow_mut().take_touched()
     }
 
+    pub(in crate::cluster) fn take_ended_queues(&self) -> Vec<crate::cluster::topology::QueueId> {
+        self.0.metadata.borrow_mut().take_ended_queues()
+    }
+
     pub(in crate::cluster) fn has_member(&self, member: Member) -> bool {
         self.0.membership.borrow().nodes().any(|it| *it.0 == member)
     }

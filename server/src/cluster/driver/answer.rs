@@ -12,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
-use super::{Cluster, Link};
+use super::{Cluster, Link, Purpose};
 use crate::cluster::NodeId;
 use crate::cluster::liveness::{BEAT, Pulse};
 use crate::cluster::metadata::Command;
@@ -24,13 +24,13 @@ const WAIT_MAX: Duration = Duration::from_secs(10);
 const IDLE_TIME_MAX: Duration = Duration::from_secs(60);
 
 impl Cluster {
-    /// Accepts up to `limit` connections at once. Those for replication go to `adopt`, and count for
+    /// Accepts up to `limit` connections at once. Those that become links go to `adopt`, and count for
     /// as long as their permits are kept.
     pub(crate) async fn accept(
         self: Rc<Self>,
         listener: TcpListener,
         limit: usize,
-        adopt: impl Fn(Link, OwnedSemaphorePermit) + 'static,
+        adopt: impl Fn(Purpose, Link, OwnedSemaphorePermit) + 'static,
     ) {
         let (permits, adopt) = (Arc::new(Semaphore::new(limit)), Rc::new(adopt));
         let lobby = Lobby::new(WAIT_MAX);
@@ -47,7 +47,7 @@ impl Cluster {
             let seat = lobby.enter(Lobby::is_crowded(permits.available_permits(), limit));
             spawn_local(async move {
                 match cluster.converse(socket, seat).await {
-                    Ok(link) => adopt(link, permit),
+                    Ok((purpose, link)) => adopt(purpose, link, permit),
                     Err(error) => tracing::debug!(%peer, "a node's connection has ended: {error}"),
                 }
             });
@@ -55,7 +55,7 @@ impl Cluster {
     }
 
     /// Answers until the connection ends, or becomes a link.
-    async fn converse(&self, socket: TcpStream, seat: Seat) -> io::Result<Link> {
+    async fn converse(&self, socket: TcpStream, seat: Seat) -> io::Result<(Purpose, Link)> {
         let mut connection = tokio::select! {
             opened = Connection::open(socket, &self.peers.trust, End::Called) => opened?,
             () = seat.lost() => return Err(io::ErrorKind::TimedOut.into()),
@@ -64,17 +64,24 @@ impl Cluster {
         loop {
             let call: Call = timeout(IDLE_TIME_MAX, connection.receive()).await??;
             let (node, incarnation) = (call.sender.member.node, call.sender.incarnation);
-            let is_link = matches!(call.request, Request::Replicate);
+            let purpose = match call.request {
+                Request::Link(purpose) => Some(purpose),
+                _ => None,
+            };
             let answer = timeout(WAIT_MAX, self.answer(call)).await?;
-            let is_link = is_link && answer.is_ok();
+            let purpose = purpose.filter(|_| answer.is_ok());
             let response = (self.peers.own(), answer.unwrap_or_else(Response::Refused));
             timeout(WAIT_MAX, connection.send(&response)).await??;
-            if is_link {
-                return Ok(Link {
-                    socket: connection.into_socket(),
-                    node,
-                    incarnation,
-                });
+            if let Some(purpose) = purpose {
+                let socket = connection.into_socket();
+                return Ok((
+                    purpose,
+                    Link {
+                        socket,
+                        node,
+                        incarnation,
+                    },
+                ));
             }
         }
     }
@@ -117,7 +124,7 @@ impl Cluster {
                 self.reconciled(index).await.or(Err(unavailable))?;
                 Response::Done
             }
-            Request::Replicate => Response::Done,
+            Request::Link(_) => Response::Done,
             Request::Errand(errand) => {
                 let run = self.errand_runner.get().ok_or(unavailable)?;
                 Response::Errand(run(errand).await.ok_or(unavailable)?)

@@ -37,7 +37,14 @@ use super::{Defaults, Incarnation, NodeId};
 use crate::runtime::{RunClock, Socket};
 use crate::settings::Settings;
 
-/// A connection that carries the replication of partitions, and who is at its other end.
+/// What a [`Link`] carries. It goes between nodes, so new ones go at the end.
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub(crate) enum Purpose {
+    Replication,
+    Stations,
+}
+
+/// A connection between cores of two nodes, and who is at its other end.
 #[derive(Debug)]
 pub(crate) struct Link {
     pub socket: Socket,

@@ -10,6 +10,7 @@ use tokio::task::{JoinHandle, spawn_local};
 
 use super::Cluster;
 use crate::cluster::policy::Policy;
+use crate::cluster::topology::{QueueId, Topology};
 use crate::cluster::{NodeId, Nodes, QueueOverrides, Topic, TopicSettings};
 
 /// The nodes, as one of them sees them.
@@ -36,6 +37,8 @@ pub(crate) struct Update {
 pub(crate) trait LocalNode {
     /// Creates and deletes logs as needed, and has each replica take its role.
     async fn follow(&mut self, update: Update) -> Result<(), DiskError>;
+    /// Gives every core `topology`, which no longer has the `ended` queues.
+    async fn rearrange(&mut self, topology: Topology, ended: Vec<QueueId>);
 }
 
 pub(crate) struct Reconciler {
@@ -78,10 +81,14 @@ impl Cluster {
     async fn bring_in_line(
         &self,
         node: &mut impl LocalNode,
-        last: &mut (Arc<Roster>, QueueOverrides, u64),
+        (last, last_topology): &mut ((Arc<Roster>, QueueOverrides, u64), u64),
     ) {
         let index = self.applied_index();
         let update = self.update(index != *self.reconciled.borrow());
+        let (ended, topology) = (
+            self.machine.take_ended_queues(),
+            self.machine.metadata().topology().clone(),
+        );
         let present = (
             update.roster.clone(),
             update.queues.clone(),
@@ -92,6 +99,10 @@ impl Cluster {
         if is_news && let Err(error) = node.follow(update).await {
             tracing::error!("{error}; topics cannot be changed until the server is restarted");
             self.failure.borrow_mut().get_or_insert(error);
+        }
+        // Apart from the rest, since it changes often and is nothing to the replicas.
+        if std::mem::replace(last_topology, topology.version()) != *last_topology {
+            node.rearrange(topology, ended).await;
         }
         self.reconciled.send_replace(index);
     }

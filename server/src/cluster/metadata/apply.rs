@@ -27,6 +27,7 @@ impl Metadata {
             Command::SetStanding(id, incarnation, standing) => {
                 require(self.is_registered(id, incarnation))?;
                 self.nodes.entry(id).and_modify(|it| it.standing = standing);
+                self.review_queues();
                 self.revise_all(|_| {});
             }
             Command::Invite(id, address) => {
@@ -76,7 +77,9 @@ impl Metadata {
                 for id in self.sides_of(id).into_iter().chain([id]) {
                     self.delete_topic(id);
                 }
+                self.remove_homeless(self.topology.queue_on(id).into_iter().cloned().collect());
             }
+            Command::Arrange(edit, creation) => self.arrange(edit, creation)?,
             Command::AddSide(topic, side) => self.add_side(topic, side)?,
             Command::ConfigureQueue { queue, old, new } => {
                 self.configure_queue(queue, &old, new)?
@@ -123,6 +126,7 @@ impl Metadata {
             }
         });
         self.producer_ids_end += PRODUCER_IDS_SKIPPED;
+        self.review_queues();
         unclean
     }
 
@@ -143,6 +147,7 @@ impl Metadata {
         self.nodes.insert(id, node);
         self.invited.remove(&id);
         self.retired.extend(replaced);
+        self.review_queues();
         self.revise_all(|partition| match replaced {
             Some(_) => partition.write_off(id),
             None => partition.resume(id, has_crashed),
@@ -156,6 +161,7 @@ impl Metadata {
         let removed = self.nodes.remove(&id);
         self.retired.extend(removed.map(|it| it.registration.disk));
         self.defaults.remove(&Scope::Node(id));
+        self.review_queues();
         self.forget_deleted(id, self.to_purge(id));
         self.revise_all(|_| {});
         Ok(())

@@ -11,6 +11,7 @@ use corewood_wire::{Offset, TopicId};
 use serde::{Deserialize, Serialize};
 
 use super::policy::PolicyEdit;
+use super::topology::TopologyEdit;
 use super::{Incarnation, NodeId, Registration, Scope, Side, Standing, TOPIC_PARTITIONS_MAX, Tip};
 use crate::cluster::{Overrides, TopicName};
 
@@ -62,6 +63,8 @@ pub(crate) enum Command {
         version: u64,
         edits: Vec<PolicyEdit>,
     },
+    /// With the [`Command::CreateTopic`] for a new queue that is to have a log of its own.
+    Arrange(TopologyEdit, Option<Box<Command>>),
 }
 
 /// A change to one partition. It does nothing if it no longer fits.
@@ -157,4 +160,8 @@ pub(crate) enum Rejection {
     PolicyFull(usize, &'static str),
     #[error("that would change more than {0} users, ACLs or quotas at once; do it in parts")]
     TooManyEdits(usize),
+    #[error("another change to queues, exchanges or bindings has come between; try again")]
+    Outrun,
+    #[error("the topic {0} is a queue's own, and so has one partition")]
+    Owned(TopicName),
 }

@@ -2,6 +2,7 @@
 //! random or local, so every node that applies the same commands has the same state.
 
 mod apply;
+mod arrange;
 mod command;
 mod haste;
 mod node;
@@ -10,6 +11,7 @@ pub(crate) mod policy;
 mod side;
 #[cfg(test)]
 mod tests;
+pub(crate) mod topology;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -24,6 +26,7 @@ use serde::{Deserialize, Serialize};
 
 use policy::Policy;
 pub(crate) use side::Side;
+use topology::{QueueId, Topology};
 
 use super::{Overrides, QueueOverrides, TopicName};
 use crate::settings::Replicas;
@@ -95,6 +98,9 @@ pub(crate) struct Metadata {
     partition_count: usize,
     producer_ids_end: i64,
     policy: Arc<Policy>,
+    topology: Topology,
+    #[serde(skip)]
+    ended_queues: Vec<QueueId>,
     /// The topics that have changed since this node last looked.
     #[serde(skip)]
     touched: BTreeSet<TopicId>,
@@ -191,6 +197,10 @@ impl Metadata {
         new.touched = self.take_touched();
         let topics = self.topics.keys().chain(new.topics.keys());
         new.touched.extend(topics.chain(new.deleted.keys()));
+        new.ended_queues = self.take_ended_queues();
+        let queues = self.topology.queues().map(|it| it.id);
+        new.ended_queues
+            .extend(queues.filter(|&id| new.topology.queue(id).is_none()));
         *self = new;
     }
 }

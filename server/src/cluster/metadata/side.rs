@@ -17,10 +17,11 @@ pub(crate) enum Side {
     Held = 1,
     Cursors = 2,
     Locks = 3,
+    Station = 4,
 }
 
 impl Side {
-    pub(crate) const ALL: [Self; 3] = [Self::Held, Self::Cursors, Self::Locks];
+    pub(crate) const ALL: [Self; 4] = [Self::Held, Self::Cursors, Self::Locks, Self::Station];
 
     /// The id of the main topic follows it.
     pub(crate) fn prefix(self) -> &'static str {
@@ -28,6 +29,7 @@ impl Side {
             Self::Held => "__held-",
             Self::Cursors => "__cursors-",
             Self::Locks => "__locks-",
+            Self::Station => "__station-",
         }
     }
 
@@ -43,7 +45,7 @@ impl Side {
     fn overrides(self) -> Overrides {
         let segment_bytes = match self {
             Self::Held => "16777216",
-            Self::Cursors => "2097152",
+            Self::Cursors | Self::Station => "2097152",
             Self::Locks => "1048576",
         };
         let settings = [

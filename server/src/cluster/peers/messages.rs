@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::cluster::consensus::{Member, Types};
 use crate::cluster::liveness::Pulse;
 use crate::cluster::metadata::{Command, Conflict, DiskId};
-use crate::cluster::{Incarnation, NodeId};
+use crate::cluster::{Incarnation, NodeId, Purpose};
 
 /// Which cluster a node belongs to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,8 +50,8 @@ pub(crate) enum Request {
     Propose(Command),
     /// It is answered once the node's cores have followed the metadata up to this index.
     Await(u64),
-    /// Once this is answered, the connection carries the replication of partitions.
-    Replicate,
+    /// Once this is answered, the connection goes to a core.
+    Link(Purpose),
     Append(AppendEntriesRequest<Types>),
     Vote(VoteRequest<Member>),
     Snapshot(InstallSnapshotRequest<Types>),

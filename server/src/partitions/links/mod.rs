@@ -33,6 +33,7 @@ const FRAME_BYTES: usize = 1 << 20;
 const FRAME_ENVELOPES_MAX: usize = 4096;
 const FRAMING: Framing = Framing {
     bytes_max: 80 << 20,
+    margins: (0, 0),
     head_bytes: 0,
     cost: |size, _| size,
 };

@@ -13,7 +13,7 @@ use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{FRAME_BYTES, FRAME_ENVELOPES_MAX, open, send};
-use crate::cluster::{Incarnation, Link, NodeId, Roster};
+use crate::cluster::{Incarnation, Link, NodeId, Purpose, Roster};
 use crate::partitions::Partitions;
 use crate::partitions::replication::{Envelope, Leader, Order, Report, Session, Step};
 use crate::runtime::{Hangup, Inbound, Outbound, Turn};
@@ -103,7 +103,7 @@ impl Partitions {
                 outlet.roster_changed.notified().await;
                 continue;
             }
-            if let Some(link) = self.controller.open_link(node).await {
+            if let Some(link) = self.controller.open_link(node, Purpose::Replication).await {
                 outlet.connected.set(Some(link.incarnation));
                 self.end_sessions(node);
                 if let Err(hangup) = self.run_outlet(link, &outlet).await {

@@ -42,6 +42,7 @@ const LINGER: Duration = Duration::from_millis(200);
 /// A stranger's frames are too small to need the budget, and so cannot keep it from others.
 const STRANGERS_FRAMING: Framing = Framing {
     bytes_max: login::FRAME_BYTES_MAX,
+    margins: (0, 0),
     head_bytes: 0,
     cost: |_, _| 0,
 };
@@ -104,6 +105,7 @@ fn cost(size: usize, head: &[u8]) -> usize {
 fn framing(broker: &Broker) -> Framing {
     Framing {
         bytes_max: broker.profile.request_bytes_max,
+        margins: (0, 0),
         head_bytes: size_of::<i16>(),
         cost,
     }

@@ -105,9 +105,9 @@ impl From<Rejection> for Refusal {
             Rejection::UnknownTopic | Rejection::UnknownPartition => {
                 ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
             }
-            Rejection::InvalidPartitions | Rejection::NotMorePartitions(_) => {
-                ErrorCode::INVALID_PARTITIONS
-            }
+            Rejection::InvalidPartitions
+            | Rejection::NotMorePartitions(_)
+            | Rejection::Owned(_) => ErrorCode::INVALID_PARTITIONS,
             Rejection::TooManyPartitions(_)
             | Rejection::PolicyFull(..)
             | Rejection::TooManyEdits(_) => ErrorCode::POLICY_VIOLATION,
@@ -117,7 +117,7 @@ impl From<Rejection> for Refusal {
             Rejection::InvalidAssignment(_) => ErrorCode::INVALID_REPLICA_ASSIGNMENT,
             Rejection::InvalidSetting(_) => ErrorCode::INVALID_CONFIG,
             Rejection::UnknownNode(_) => ErrorCode::BROKER_ID_NOT_REGISTERED,
-            Rejection::InvalidMembership(_) => ErrorCode::INVALID_REQUEST,
+            Rejection::InvalidMembership(_) | Rejection::Outrun => ErrorCode::INVALID_REQUEST,
             Rejection::ElectionNotNeeded => ErrorCode::ELECTION_NOT_NEEDED,
             Rejection::PreferredNotInSync => ErrorCode::PREFERRED_LEADER_NOT_AVAILABLE,
             Rejection::NoReplicaUp => ErrorCode::ELIGIBLE_LEADERS_NOT_AVAILABLE,

@@ -32,6 +32,7 @@ use crate::services::presence::Notice;
 const REQUEST_OVERHEAD_BYTES: usize = 3 << 10;
 const FRAMING: Framing = Framing {
     bytes_max: FRAME_BYTES_MAX,
+    margins: (0, 0),
     head_bytes: 0,
     cost: |size, _| REQUEST_OVERHEAD_BYTES + 2 * size,
 };
@@ -39,6 +40,7 @@ const FRAMING: Framing = Framing {
 /// memory from the budget, and any other gets none that ordinary requests could be waiting for.
 const STRANGERS_FRAMING: Framing = Framing {
     bytes_max: 5 << 20,
+    margins: (0, 0),
     head_bytes: 0,
     cost: |size, _| {
         if size <= 4 << 10 {

@@ -1,8 +1,6 @@
 //! How far one queue has come in one partition. No I/O.
 //!
-//! A message is **open** from its first delivery until it is done with. Every other one before
-//! `next` is done with. So what a cursor keeps follows the number of open messages, however far
-//! apart they are.
+//! A message is open in the cursor's [`Ledger`] from its first delivery until it is done with.
 //!
 //! ```text
 //!  new ──▶ Locked ──▶ accepted
@@ -11,7 +9,7 @@
 //!        Ready ◀── Waiting                        released, timed out, or its worker has gone
 //! ```
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -20,6 +18,7 @@ use corewood_wire::{Offset, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::QueueSettings;
+use crate::services::ledger::{self, Ledger};
 use crate::services::machine::milliseconds;
 
 /// Names a worker, for as long as this node runs.
@@ -77,18 +76,12 @@ const FIRST_WAITING: (State, Offset) = (State::Waiting(Timestamp(i64::MIN)), Off
 const FIRST_LOCKED: (State, Offset) = (State::Locked(Duration::ZERO, Holder(0)), Offset(0));
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-struct Open {
+pub(super) struct Open {
     deliveries: u16,
     state: State,
 }
 
-/// What has become of a cursor since its last change was stored.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Change {
-    next: Offset,
-    /// `None` for one that was open, and is done with.
-    messages: Vec<(Offset, Option<Open>)>,
-}
+pub(super) type Change = ledger::Change<Open>;
 
 /// How much more a worker wants.
 #[derive(Debug, Clone, Copy)]
@@ -141,52 +134,40 @@ pub(super) struct Taker<'a> {
     pub now: Now,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Cursor {
-    next: Offset,
-    open: BTreeMap<Offset, Open>,
+    ledger: Ledger<Open>,
     by_state: BTreeSet<(State, Offset)>,
-    stored_next: Offset,
-    unstored: BTreeSet<Offset>,
 }
 
 impl Cursor {
     pub(super) fn new(next: Offset) -> Self {
         Self {
-            next,
-            stored_next: next,
-            ..Self::default()
+            ledger: Ledger::new(next),
+            by_state: BTreeSet::new(),
         }
     }
 
     /// All before this are done with.
     pub(super) fn start(&self) -> Offset {
-        self.open.keys().next().copied().unwrap_or(self.next)
+        self.ledger.start()
     }
 
     pub(super) fn open_count(&self) -> usize {
-        self.open.len()
+        self.ledger.open().len()
     }
 
     /// The offsets of `bounds` that are not done with.
     pub(super) fn lag(&self, bounds: Bounds) -> i64 {
-        self.open.range(bounds.start..).count() as i64
-            + (bounds.end - self.next.max(bounds.start)).max(0)
+        self.ledger.open().range(bounds.start..).count() as i64
+            + (bounds.end - self.ledger.next.max(bounds.start)).max(0)
     }
 
     fn set(&mut self, offset: Offset, new: Option<Open>) {
-        let old = match new {
-            Some(new) => self.open.insert(offset, new),
-            None => self.open.remove(&offset),
-        };
-        if let Some(old) = old {
+        if let Some(old) = self.ledger.set(offset, new) {
             self.by_state.remove(&(old.state, offset));
         }
         self.by_state.extend(new.map(|new| (new.state, offset)));
-        match new.is_none() && offset >= self.stored_next {
-            true => self.unstored.remove(&offset),
-            false => self.unstored.insert(offset),
-        };
     }
 
     fn enter(&mut self, offset: Offset, state: State) {
@@ -194,7 +175,7 @@ impl Cursor {
             offset,
             Some(Open {
                 state,
-                ..self.open[&offset]
+                ..self.ledger.open()[&offset]
             }),
         );
     }
@@ -209,15 +190,15 @@ impl Cursor {
         while let Some(offset) = self.first_ready(Offset(0)).filter(|it| *it < bounds.start) {
             self.set(offset, None);
         }
-        while let Some((&offset, _)) = self.open.range(bounds.end..).next() {
+        while let Some((&offset, _)) = self.ledger.open().range(bounds.end..).next() {
             self.set(offset, None);
         }
-        self.next = self.next.clamp(bounds.start, bounds.end);
+        self.ledger.next = self.ledger.next.clamp(bounds.start, bounds.end);
     }
 
     /// The first offset in `offsets` that may have a message to deliver.
     pub(super) fn wanted(&self, offsets: Range<Offset>, open_max: usize) -> Option<Offset> {
-        let new = (self.open.len() < open_max).then_some(self.next);
+        let new = (self.ledger.open().len() < open_max).then_some(self.ledger.next);
         self.first_ready(offsets.start)
             .or(new)
             .filter(|it| offsets.contains(it))
@@ -242,16 +223,17 @@ impl Cursor {
         while let Some(wanted) = self.wanted(from..stretch.offsets.end, taker.open_max)
             && !(appetite.is_strict && appetite.messages == 0)
         {
-            let (is_new, found) = (wanted == self.next, stretch.first_from(wanted));
+            let (is_new, found) = (wanted == self.ledger.next, stretch.first_from(wanted));
             if found != Some(wanted) {
                 match is_new {
-                    true => self.next = found.unwrap_or(stretch.offsets.end),
+                    true => self.ledger.next = found.unwrap_or(stretch.offsets.end),
                     false => self.set(wanted, None),
                 }
                 continue;
             }
             let count = self
-                .open
+                .ledger
+                .open()
                 .get(&wanted)
                 .map_or(1, |it| it.deliveries.saturating_add(1));
             let is_alone = count > 1 && count >= taker.settings.deliveries_max;
@@ -259,7 +241,7 @@ impl Cursor {
                 return appetite.messages = 0;
             }
             from = wanted + 1;
-            self.next = self.next.max(from);
+            self.ledger.next = self.ledger.next.max(from);
             self.set(
                 wanted,
                 Some(Open {
@@ -285,7 +267,8 @@ impl Cursor {
 
     fn held(&self, offsets: Range<Offset>, holder: Holder) -> impl Iterator<Item = Offset> {
         let is_held = move |open: &Open| matches!(open.state, State::Locked(_, it) if it == holder);
-        self.open
+        self.ledger
+            .open()
             .range(offsets)
             .filter(move |it| is_held(it.1))
             .map(|it| *it.0)
@@ -305,7 +288,7 @@ impl Cursor {
             match verdict {
                 Verdict::Renew if !settings.may_renew => return Err(Objection::NoRenewals),
                 Verdict::Absent => {}
-                _ if offsets.end > self.next => return Err(Objection::Undelivered),
+                _ if offsets.end > self.ledger.next => return Err(Objection::Undelivered),
                 _ if (self.held(offsets.clone(), holder).count() as i64) < count => {
                     return Err(Objection::NotHeld);
                 }
@@ -330,7 +313,7 @@ impl Cursor {
 
     /// A delivery has ended with no result.
     fn fail(&mut self, offset: Offset, settings: &QueueSettings, now: Now) {
-        let deliveries = self.open[&offset].deliveries;
+        let deliveries = self.ledger.open()[&offset].deliveries;
         let wait_max = settings.backoff_max_ms.max(settings.backoff_ms);
         match (settings.backoff_ms << (deliveries - 1).min(30)).min(wait_max) {
             _ if deliveries >= settings.deliveries_max => {
@@ -350,7 +333,7 @@ impl Cursor {
     }
 
     pub(super) fn dismiss(&mut self, holder: Holder, settings: &QueueSettings, now: Now) {
-        for offset in Vec::from_iter(self.held(self.start()..self.next, holder)) {
+        for offset in Vec::from_iter(self.held(self.start()..self.ledger.next, holder)) {
             self.fail(offset, settings, now);
         }
     }
@@ -388,7 +371,7 @@ impl Cursor {
     pub(super) fn doomed(&self) -> impl Iterator<Item = (Offset, Doom, u16)> {
         let doomed = self.by_state.range(FIRST_DOOMED..FIRST_WAITING);
         doomed.filter_map(|&(state, offset)| match state {
-            State::Doomed(doom) => Some((offset, doom, self.open[&offset].deliveries)),
+            State::Doomed(doom) => Some((offset, doom, self.ledger.open()[&offset].deliveries)),
             _ => None,
         })
     }
@@ -396,7 +379,8 @@ impl Cursor {
     /// Its dead letter is committed.
     pub(super) fn bury(&mut self, offset: Offset) {
         if self
-            .open
+            .ledger
+            .open()
             .get(&offset)
             .is_some_and(|it| matches!(it.state, State::Doomed(_)))
         {
@@ -404,39 +388,22 @@ impl Cursor {
         }
     }
 
-    fn change_of(&self, offsets: impl Iterator<Item = Offset>) -> Change {
-        let stored = |open: &Open| match open.state {
+    /// See [`Ledger::take_change`].
+    pub(super) fn take_change(&mut self, is_whole: bool) -> Option<Change> {
+        self.ledger.take_change(is_whole, |open| match open.state {
             State::Locked(..) => Open {
                 state: State::Ready,
                 ..*open
             },
             _ => *open,
-        };
-        let messages = offsets.map(|offset| (offset, self.open.get(&offset).map(stored)));
-        Change {
-            next: self.next,
-            messages: messages.collect(),
-        }
-    }
-
-    /// What is to be stored, unless that is nothing. With `is_whole`, it needs no earlier change.
-    pub(super) fn take_change(&mut self, is_whole: bool) -> Option<Change> {
-        let unstored = std::mem::take(&mut self.unstored);
-        let has_moved = std::mem::replace(&mut self.stored_next, self.next) != self.next;
-        match is_whole {
-            true => Some(self.change_of(self.open.keys().copied())),
-            false => {
-                (has_moved || !unstored.is_empty()).then(|| self.change_of(unstored.into_iter()))
-            }
-        }
+        })
     }
 
     /// Takes in a change that has been stored.
     pub(super) fn apply(&mut self, change: Change) {
-        for (offset, open) in change.messages {
+        for &(offset, open) in &change.messages {
             self.set(offset, open);
         }
-        (self.next, self.stored_next) = (change.next, change.next);
-        self.unstored.clear();
+        self.ledger.conclude(&change);
     }
 }

@@ -7,9 +7,11 @@
 //! |---|---|
 //! | `records` | append, read, look up, decide and lock |
 //! | `offsets` | commit and fetch a group's offsets |
+//! | `watch` | wait for a partition to grow |
 
 mod offsets;
 mod records;
+mod watch;
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -21,11 +23,13 @@ pub(crate) use records::{Decide, Lock, Mark, Page, Read, Seek, Write};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
+pub(crate) use watch::{Extent, Look, Watch};
 
 use super::errands::{Couriers, Kind};
 use super::groups::Groups;
 use super::held::Held;
 use super::locks::Locks;
+use crate::cluster::NodeId;
 use crate::partitions::{PartitionError, Partitions, Subscription, Tag, Target};
 
 use crate::runtime::Budget;
@@ -98,17 +102,8 @@ impl Relay {
 
     async fn attempt<T: Task>(&self, task: &T, deadline: Instant) -> Result<T::Answer, Fault> {
         let log = task.log(self).await?;
-        let (leader, me) = {
-            let catalog = self.partitions.catalog();
-            let partition = catalog
-                .by_id(log.topic)
-                .and_then(|it| it.topic.partition(log.partition));
-            (
-                catalog.leader_of(partition.ok_or(Fault::Unknown)?),
-                catalog.roster.me,
-            )
-        };
-        match leader {
+        let me = self.partitions.catalog().roster.me;
+        match self.leader_of(log)? {
             None => Err(Fault::Unavailable("the partition has no leader".into())),
             Some(node) if node == me => task.run(self).await,
             Some(node) => {
@@ -119,6 +114,14 @@ impl Relay {
                 })
             }
         }
+    }
+
+    pub(super) fn leader_of(&self, log: LogId) -> Result<Option<NodeId>, Fault> {
+        let catalog = self.partitions.catalog();
+        let partition = catalog
+            .by_id(log.topic)
+            .and_then(|it| it.topic.partition(log.partition));
+        Ok(catalog.leader_of(partition.ok_or(Fault::Unknown)?))
     }
 
     fn target(&self, log: LogId) -> Result<Target, PartitionError> {

@@ -9,7 +9,7 @@ use corewood_wire::{Offset, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Fault, Kind, Relay, Task};
-use crate::partitions::{Acks, Fetch, PartitionError, Query};
+use crate::partitions::{Acks, Fetch, Hosted, PartitionError, Query, Target};
 use crate::runtime;
 use crate::services::held::{Hold, Intake, Verdict};
 use crate::services::locks::Wish;
@@ -37,37 +37,39 @@ impl Task for Write {
         Ok(self.log)
     }
 
-    async fn run(
+    async fn run(&self, relay: &Relay) -> Result<Offset, Fault> {
+        let hosted = relay.partitions.catalog().by_id(self.log.topic).cloned();
+        let written = relay.write_here(
+            &*hosted.ok_or(Fault::Unknown)?,
+            relay.target(self.log)?,
+            self.batch.clone(),
+            self.hold.clone(),
+        );
+        Ok(written
+            .map_err(|error| Fault::Refused(error.to_string()))?
+            .await?)
+    }
+}
+
+impl Relay {
+    /// As [`Write`], at a leader on this node. The batch is in line when this returns.
+    pub(in crate::services) fn write_here(
         &self,
-        relay @ Relay {
-            partitions, held, ..
-        }: &Relay,
-    ) -> Result<Offset, Fault> {
-        let (target, now, mut intake) =
-            (relay.target(self.log)?, runtime::now(), Intake::default());
-        let refused = |error: BatchError| Fault::Refused(error.to_string());
-        let (append, acks) = {
-            let catalog = partitions.catalog();
-            let hosted = catalog.by_id(self.log.topic).ok_or(Fault::Unknown)?;
-            let mut append = partitions
-                .prepare(hosted, target, self.batch.clone(), true, now)
-                .map_err(refused)?;
-            held.sift(hosted, &mut append, self.hold.clone(), &mut intake, now)
-                .map_err(refused)?;
-            (
-                append,
-                if hosted.settings.replication_async {
-                    Acks::Leader
-                } else {
-                    Acks::All(FOLLOWERS_WAIT_MAX)
-                },
-            )
+        hosted: &Hosted,
+        target: Target,
+        batch: Bytes,
+        hold: Option<Hold>,
+    ) -> Result<impl Future<Output = Result<Offset, PartitionError>> + use<>, BatchError> {
+        let (now, mut intake) = (runtime::now(), Intake::default());
+        let mut append = self.partitions.prepare(hosted, target, batch, true, now)?;
+        self.held
+            .sift(hosted, &mut append, hold, &mut intake, now)?;
+        let acks = match hosted.settings.replication_async {
+            true => Acks::Leader,
+            false => Acks::All(FOLLOWERS_WAIT_MAX),
         };
-        let stored = held
-            .append(vec![append], intake, acks, now)
-            .await
-            .remove(0)?;
-        Ok(stored.appended.base_offset)
+        let outcomes = self.held.append(vec![append], intake, acks, now);
+        Ok(async { Ok(outcomes.await.remove(0)?.appended.base_offset) })
     }
 }
 

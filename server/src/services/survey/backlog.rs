@@ -8,9 +8,12 @@ use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use super::Survey;
+use crate::cluster::topology::Queue;
+use crate::cluster::{NodeId, TopicName};
 use crate::runtime::Turn;
 use crate::services::errands::Kind;
 use crate::services::groups::Summary;
+use crate::services::stations::Counts;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct GroupLag {
@@ -40,11 +43,24 @@ pub(crate) struct QueueDepth {
     pub open: usize,
 }
 
+/// A named queue.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct StationDepth {
+    pub queue: Arc<Queue>,
+    /// Unless it is in memory.
+    pub topic: Option<TopicName>,
+    /// The one that serves it.
+    pub node: NodeId,
+    /// `None` while it is being loaded.
+    pub counts: Option<Counts>,
+}
+
 /// A node's part is the groups that it coordinates, and the rest for the partitions that it leads.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Backlogs {
     pub groups: Vec<GroupLag>,
     pub queues: Vec<QueueDepth>,
+    pub stations: Vec<StationDepth>,
     /// How many delayed messages each partition has.
     pub pending: Vec<(LogId, u64)>,
     /// Whether nothing is known to be missing.
@@ -65,6 +81,7 @@ impl Survey {
         for part in parts.into_iter().map(Option::unwrap_or_default) {
             all.groups.extend(part.groups);
             all.queues.extend(part.queues);
+            all.stations.extend(part.stations);
             all.pending.extend(part.pending);
             all.is_whole &= part.is_whole;
         }
@@ -77,6 +94,24 @@ impl Survey {
         internal
             .flat_map(|it| &it.topic.partitions)
             .all(|it| catalog.leader_of(it).is_some())
+    }
+
+    async fn station_depths(&self) -> Vec<StationDepth> {
+        let (counts, catalog) = (self.stations.counts().await, self.partitions.catalog());
+        let describe = |(id, counts)| {
+            let queue = catalog.topology.queue(id)?.clone();
+            let topic = queue
+                .home
+                .log()
+                .and_then(|it| Some(catalog.by_id(it.topic)?.topic.name.clone()));
+            Some(StationDepth {
+                node: catalog.roster.me,
+                queue,
+                topic,
+                counts,
+            })
+        };
+        counts.into_iter().filter_map(describe).collect()
     }
 
     pub(crate) async fn backlogs_here(&self) -> Backlogs {
@@ -123,6 +158,7 @@ impl Survey {
         };
         Backlogs {
             queues: queues.into_iter().map(describe).collect(),
+            stations: self.station_depths().await,
             is_whole: has_all_groups && has_all_queues && has_all_pending,
             groups,
             pending,

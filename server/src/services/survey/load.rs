@@ -66,12 +66,22 @@ impl Survey {
             used_bytes,
             limit_bytes,
         };
+        let (used_bytes, limit_bytes) = self.stations.memory_bytes();
+        let stations = Usage {
+            part: "named_queues",
+            used_bytes,
+            limit_bytes,
+        };
         let load = CoreLoad {
             cpu_time: clock_gettime(ClockId::ThreadCPUTime)
                 .try_into()
                 .unwrap_or_default(),
             connections: counts.connections,
-            memory: [store].into_iter().chain(self.budget.usage()).collect(),
+            memory: [store]
+                .into_iter()
+                .chain(self.budget.usage())
+                .chain((limit_bytes > 0).then_some(stations))
+                .collect(),
         };
         (counts, load)
     }

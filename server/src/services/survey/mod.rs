@@ -30,6 +30,7 @@ use super::groups::Groups;
 use super::held::Held;
 use super::presence::Presence;
 use super::queues::Queues;
+use super::stations::Hub;
 use crate::cluster::{Controller, NodeId};
 use crate::partitions::{Extent, Partitions};
 use crate::runtime::{Addresses, Budget, Turn};
@@ -41,6 +42,7 @@ pub(crate) struct Survey {
     pub(super) groups: Rc<Groups>,
     pub(super) held: Held,
     pub(super) queues: Queues,
+    pub(super) stations: Rc<Hub>,
     pub(super) presence: Rc<Presence>,
     pub(super) couriers: Rc<Couriers>,
     pub(super) budget: Rc<Budget>,

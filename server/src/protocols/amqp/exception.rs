@@ -1,0 +1,126 @@
+//! Why a channel or a connection is closed.
+
+use std::fmt::Display;
+
+use corewood_wire::amqp::{Code, DecodeError, Method, MethodId};
+
+use crate::cluster::ChangeError;
+use crate::runtime::Hangup;
+use crate::services::stations::Refusal;
+
+pub(super) type Outcome<T = ()> = Result<T, Exception>;
+
+/// Its code says which of the two.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{} - {text}", code.name())]
+pub(super) struct Exception {
+    pub code: Code,
+    text: String,
+    /// The method that has caused it, if one has.
+    cause: MethodId,
+}
+
+impl Exception {
+    pub(super) fn new(code: Code, text: impl Into<String>) -> Self {
+        Self {
+            text: text.into(),
+            cause: MethodId::default(),
+            code,
+        }
+    }
+
+    pub(super) fn caused_by(self, cause: MethodId) -> Self {
+        Self { cause, ..self }
+    }
+
+    pub(super) fn precondition(text: impl Into<String>) -> Self {
+        Self::new(Code::PreconditionFailed, text)
+    }
+
+    /// `what` is such as `queue 'a' in vhost '/'`.
+    pub(super) fn not_found(what: impl Display) -> Self {
+        Self::new(Code::NotFound, format!("no {what}"))
+    }
+
+    /// By the queue that is `what`.
+    pub(super) fn refused(what: impl Display, refusal: &Refusal) -> Self {
+        match refusal {
+            Refusal::Gone => Self::not_found(what),
+            Refusal::Exclusive => {
+                Self::new(Code::AccessRefused, format!("{what} in exclusive use"))
+            }
+            Refusal::InUse => Self::precondition(format!("{what} in use")),
+            Refusal::NotEmpty => Self::precondition(format!("{what} not empty")),
+            _ => Self::new(Code::ResourceError, format!("{what}: {refusal}")),
+        }
+    }
+
+    /// The `close` of `channel`, or with 0 of the connection.
+    pub(super) fn put(&self, output: &mut Vec<u8>, channel: u16) {
+        let (code, text, MethodId(class, method)) =
+            (self.code as u16, &*self.to_string(), self.cause);
+        match channel {
+            0 => Method::ConnectionClose {
+                code,
+                text,
+                class,
+                method,
+            }
+            .put(output, 0),
+            _ => Method::ChannelClose {
+                code,
+                text,
+                class,
+                method,
+            }
+            .put(output, channel),
+        }
+    }
+}
+
+impl From<DecodeError> for Exception {
+    fn from(error: DecodeError) -> Self {
+        Self::new(error.code(), error.to_string())
+    }
+}
+
+impl From<ChangeError> for Exception {
+    fn from(error: ChangeError) -> Self {
+        Self::new(Code::ResourceError, error.to_string())
+    }
+}
+
+/// Why a connection ends.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Ending {
+    #[error(transparent)]
+    Hangup(Hangup),
+    /// Its text has the client's own names.
+    #[error("{:?}", .0.to_string())]
+    Exception(#[from] Exception),
+    #[error("the client has asked for that")]
+    Asked,
+    #[error("it does not speak AMQP 0-9-1")]
+    Stranger,
+    #[error("the server is shutting down")]
+    Draining,
+}
+
+impl From<Hangup> for Ending {
+    fn from(hangup: Hangup) -> Self {
+        match hangup {
+            Hangup::Oversized { size, limit } => Exception::new(
+                Code::FrameError,
+                format!("a frame has {size} bytes; the limit is {limit}"),
+            )
+            .into(),
+            hangup => Self::Hangup(hangup),
+        }
+    }
+}
+
+impl From<DecodeError> for Ending {
+    fn from(error: DecodeError) -> Self {
+        Self::Exception(error.into())
+    }
+}

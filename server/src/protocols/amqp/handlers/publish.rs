@@ -1,0 +1,428 @@
+//! A message, from its frames to its queues.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use corewood_wire::Timestamp;
+use corewood_wire::access::Operation;
+use corewood_wire::amqp::{Code, Method};
+use corewood_wire::headers::DELAY_MS_MAX;
+use corewood_wire::message::{
+    Envelope, Message, PREFIX, Properties, Property, Table, TableBuf, Value,
+};
+
+use super::queues::{self, REPLIES, is_for_replies};
+use super::{Call, unsupported};
+use crate::cluster::policy::Direction;
+use crate::cluster::topology::QueueId;
+use crate::protocols::amqp::arguments::LIFETIME_MS_MAX;
+use crate::protocols::amqp::channel::Mode;
+use crate::protocols::amqp::exception::{Exception, Outcome};
+use crate::runtime::{self, Hangup, Lease};
+use crate::services::stations::{COPIES, weight};
+
+/// Stands for any in errors and metrics.
+pub(in super::super) const PUBLISH: Method<'static> = Method::BasicPublish {
+    exchange: "",
+    key: "",
+    mandatory: false,
+    immediate: false,
+};
+
+const BODY_BYTES_MAX: usize = 16 << 20;
+/// What a message takes on its way, beside its bytes and a copy of them.
+const OVERHEAD_BYTES: usize = 1 << 10;
+/// From this size on a body's frames could be waiting for the same memory as whole messages.
+const LARGE_BYTES_MIN: usize = 32 << 10;
+/// While others wait for its memory, a body has this long, and a second more for so many bytes.
+const BRISK: (Duration, usize) = (Duration::from_secs(3), 64 << 10);
+/// Further routing keys, which consumers are not shown.
+const BLIND_COPIES: &str = "BCC";
+const KEYS_MAX: usize = 256;
+const DELAY: &str = "x-delay";
+
+/// A message whose frames have not all come.
+pub(in super::super) struct Incoming {
+    exchange: Box<str>,
+    key: Box<str>,
+    is_mandatory: bool,
+    content: Option<Content>,
+}
+
+struct Content {
+    properties: Box<[u8]>,
+    size: usize,
+    /// Empty if it all comes in one frame.
+    body: Vec<u8>,
+    began: Instant,
+    moved: Instant,
+    lease: Lease,
+    _large: Option<Large>,
+}
+
+/// One of a session's `large_count`.
+struct Large(Rc<Cell<usize>>);
+
+impl Drop for Large {
+    fn drop(&mut self) {
+        self.0.update(|count| count - 1);
+    }
+}
+
+/// A message that has been routed.
+pub(super) struct Outgoing {
+    pub message: Message,
+    /// Each with when it is due there, if it is delayed.
+    pub queues: Vec<(QueueId, Option<Timestamp>)>,
+    is_mandatory: bool,
+}
+
+/// A message that waits for the answers of its queues.
+pub(in super::super) struct Sent {
+    pub channel: u16,
+    pub serial: u64,
+    /// If it is to be confirmed.
+    pub number: Option<u64>,
+    pub is_committed: bool,
+    pub bytes: usize,
+    pub began: Instant,
+    _lease: Option<Lease>,
+}
+
+impl Incoming {
+    /// Whether its client has been too slow with it.
+    pub(in super::super) fn judge(&self, now: Instant, stall: Duration) -> Option<Hangup> {
+        let Content {
+            began,
+            moved,
+            lease,
+            body,
+            ..
+        } = self.content.as_ref()?;
+        match () {
+            () if now - *moved > stall => Some(Hangup::Stalled),
+            () if lease.is_wanted()
+                && now - *began > BRISK.0 + Duration::from_secs((body.len() / BRISK.1) as u64) =>
+            {
+                Some(Hangup::Slow)
+            }
+            () => None,
+        }
+    }
+}
+
+pub(super) async fn begin(
+    call @ Call { session, number }: Call<'_>,
+    exchange: &str,
+    key: &str,
+    is_mandatory: bool,
+    immediate: bool,
+) -> Outcome {
+    if immediate {
+        return Err(unsupported("immediate=true"));
+    } else if !exchange.is_empty() {
+        session.require(Operation::Write, "exchange", exchange)?;
+    } else if call.is_undeclared_topic(key) {
+        session.require(Operation::Write, "queue", key)?;
+        Box::pin(queues::adopt(call, key)).await?;
+    }
+    session.inherit_debt(Direction::Produce).await;
+    session.room_to_publish().await;
+    session.channel(number).incoming = Some(Incoming {
+        exchange: exchange.into(),
+        key: key.into(),
+        content: None,
+        is_mandatory,
+    });
+    Ok(())
+}
+
+pub(super) async fn take_header(
+    call @ Call { session, number }: Call<'_>,
+    size: u64,
+    properties: &[u8],
+) -> Outcome {
+    let limit = BODY_BYTES_MAX.min(session.broker.profile.request_bytes_max / 2);
+    if session
+        .channel(number)
+        .incoming
+        .as_ref()
+        .is_some_and(|it| it.content.is_some())
+    {
+        return Err(Exception::new(
+            Code::UnexpectedFrame,
+            "expected the body of a message, and got a header",
+        ));
+    } else if size > limit as u64 {
+        return Err(Exception::precondition(format!(
+            "message size {size} is larger than configured max size {limit}"
+        )));
+    }
+    let size = size as usize;
+    let lease = session
+        .broker
+        .budget
+        .reserve_request(OVERHEAD_BYTES + 2 * (size + properties.len()))
+        .await;
+    let large = (size >= LARGE_BYTES_MIN).then(|| {
+        session.large_count.update(|count| count + 1);
+        Large(session.large_count.clone())
+    });
+    let now = Instant::now();
+    let content = Content {
+        properties: properties.into(),
+        body: Vec::new(),
+        began: now,
+        moved: now,
+        _large: large,
+        size,
+        lease,
+    };
+    session
+        .channel(number)
+        .incoming
+        .as_mut()
+        .expect("it has been announced")
+        .content = Some(content);
+    match size {
+        0 => take_body(call, &[]),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn take_body(call @ Call { session, number }: Call<'_>, part: &[u8]) -> Outcome {
+    let mut channel = session.channel(number);
+    let Some(content) = channel.incoming.as_mut().and_then(|it| it.content.as_mut()) else {
+        return Err(Exception::new(
+            Code::UnexpectedFrame,
+            "expected the header of a message, and got its body",
+        ));
+    };
+    let missing = content.size - content.body.len();
+    if part.len() > missing {
+        return Err(Exception::new(
+            Code::FrameError,
+            "a body is longer than its header says",
+        ));
+    } else if part.len() < content.size {
+        content.body.reserve_exact(missing);
+        content.body.extend_from_slice(part);
+        content.moved = Instant::now();
+        if part.len() < missing {
+            return Ok(());
+        }
+    }
+    let Some(Incoming {
+        exchange,
+        key,
+        is_mandatory,
+        content:
+            Some(Content {
+                properties,
+                body,
+                mut lease,
+                ..
+            }),
+    }) = channel.incoming.take()
+    else {
+        unreachable!("it was just seen");
+    };
+    drop(channel);
+    let envelope = Envelope {
+        exchange: &exchange,
+        routing_key: &key,
+        properties: Properties::decode(&properties)?,
+        body: if body.is_empty() { part } else { &body },
+    };
+    let outgoing = route(call, envelope, is_mandatory)?;
+    session.pause_for(session.charge(Direction::Produce, outgoing.message.size()));
+    if let Mode::Transaction(transaction) = &mut session.channel(number).mode {
+        return transaction.add(outgoing);
+    }
+    lease.try_resize(outgoing.bytes());
+    send(call, outgoing, Some(lease));
+    Ok(())
+}
+
+impl Outgoing {
+    /// What it takes until its queues have answered.
+    pub(super) fn bytes(&self) -> usize {
+        weight(&self.message) + 128 * self.queues.len()
+    }
+}
+
+/// One without a `lease` is of a transaction, which has its memory.
+pub(super) fn send(Call { session, number }: Call<'_>, outgoing: Outgoing, lease: Option<Lease>) {
+    let (
+        bytes,
+        Outgoing {
+            message,
+            queues,
+            is_mandatory,
+        },
+    ) = (outgoing.bytes(), outgoing);
+    if is_mandatory && queues.is_empty() {
+        let mut table = TableBuf::default();
+        let envelope = message.open("", &mut table);
+        let method = Method::BasicReturn {
+            code: Code::NoRoute as u16,
+            text: Code::NoRoute.name(),
+            exchange: envelope.exchange,
+            key: envelope.routing_key,
+        };
+        session
+            .outbox
+            .put_message(number, method, (&message, &envelope), None);
+    }
+    let mut channel = session.channel(number);
+    let confirm = match &mut channel.mode {
+        Mode::Confirm(confirms) => Some(confirms.begin()),
+        _ => None,
+    };
+    session.unanswered_bytes.update(|it| it + bytes);
+    let sent = Sent {
+        channel: number,
+        serial: channel.serial,
+        number: confirm,
+        is_committed: lease.is_none(),
+        began: Instant::now(),
+        _lease: lease,
+        bytes,
+    };
+    session.patron.publish(queues, &message, sent);
+}
+
+fn check(Call { session, .. }: Call<'_>, properties: &Properties<'_>) -> Outcome {
+    if let Some(Value::Text(text)) = properties[Property::Expiration] {
+        let lifetime = str::from_utf8(text)
+            .ok()
+            .and_then(|it| it.parse::<u64>().ok());
+        lifetime
+            .filter(|it| *it <= LIFETIME_MS_MAX as u64)
+            .ok_or_else(|| {
+                Exception::precondition(format!(
+                    "invalid expiration '{}': give milliseconds, up to ten years",
+                    text.escape_ascii()
+                ))
+            })?;
+    }
+    if let Some(Value::Text(name)) = properties[Property::UserId]
+        && name != session.accord.user
+    {
+        let (given, own) = (name.escape_ascii(), session.accord.user.escape_ascii());
+        return Err(Exception::precondition(format!(
+            "user_id property set to '{given}' but authenticated user was '{own}'"
+        )));
+    }
+    match properties
+        .headers()
+        .entries()
+        .find(|it| it.0.starts_with(PREFIX.as_bytes()))
+    {
+        Some((name, _)) => Err(Exception::precondition(format!(
+            "the header '{}' has a prefix that is the server's own; rename it",
+            name.escape_ascii()
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn keys<'a>(envelope: &Envelope<'a>) -> Outcome<Vec<&'a str>> {
+    let mut keys = vec![envelope.routing_key];
+    for name in [COPIES, BLIND_COPIES] {
+        match envelope.properties.headers().get(name) {
+            Some(Value::Array(array)) => keys.extend(array.values().filter_map(Value::as_text)),
+            Some(_) => {
+                return Err(Exception::precondition(format!(
+                    "invalid message: the header {name} has to be an array"
+                )));
+            }
+            None => {}
+        }
+    }
+    (keys.len() <= 1 + KEYS_MAX).then_some(keys).ok_or_else(|| {
+        Exception::precondition(format!("CC and BCC may have {KEYS_MAX} keys together"))
+    })
+}
+
+/// When a message is due that has come through an exchange that delays, unless that is at once.
+fn due(headers: Table<'_>, now: Timestamp) -> Outcome<Option<Timestamp>> {
+    match headers
+        .get(DELAY)
+        .map(|it| it.as_integer().or_else(|| it.as_text()?.parse().ok()))
+    {
+        None | Some(Some(..=0)) => Ok(None),
+        // Some of the present millisecond has passed, and that must not count.
+        Some(Some(delay @ ..=DELAY_MS_MAX)) => Ok(Some(Timestamp(now.0 + delay + 1))),
+        _ => Err(Exception::precondition(
+            "the header x-delay has to be a whole number of milliseconds, up to a year",
+        )),
+    }
+}
+
+fn route(
+    call @ Call { session, number }: Call<'_>,
+    envelope: Envelope<'_>,
+    is_mandatory: bool,
+) -> Outcome<Outgoing> {
+    let (keys, headers, space, now) = (
+        keys(&envelope)?,
+        envelope.properties.headers(),
+        &session.accord.space,
+        runtime::now(),
+    );
+    check(call, &envelope.properties)?;
+    let mut routes = Vec::new();
+    {
+        let topology = &session.broker.partitions.catalog().topology;
+        if topology
+            .exchange(space, envelope.exchange)
+            .ok_or_else(|| call.no_exchange(envelope.exchange))?
+            .is_internal
+        {
+            let what = session.describe("exchange", envelope.exchange);
+            return Err(Exception::new(
+                Code::AccessRefused,
+                format!("cannot publish to internal {what}"),
+            ));
+        }
+        for queue in keys
+            .iter()
+            .filter(|it| envelope.exchange.is_empty() && !is_for_replies(it))
+        {
+            session.require(Operation::Write, "queue", queue)?;
+        }
+        topology.route(space, envelope.exchange, &keys, headers, &mut routes);
+    }
+    let due = routes
+        .iter()
+        .any(|it| it.may_delay)
+        .then(|| due(headers, now))
+        .transpose()?
+        .flatten();
+
+    let shown = headers
+        .get(BLIND_COPIES)
+        .map(|_| headers.without(&[BLIND_COPIES]));
+    let (mut envelope, channel) = (envelope, session.channel(number));
+    if let Some(shown) = &shown {
+        envelope.properties[Property::Headers] = Some(shown.as_value());
+    }
+    if envelope.properties[Property::ReplyTo] == Some(Value::text(REPLIES)) {
+        let queue = channel
+            .reply_queue
+            .as_deref()
+            .ok_or_else(|| Exception::precondition("fast reply consumer does not exist"))?;
+        envelope.properties[Property::ReplyTo] = Some(Value::text(queue));
+    }
+    let queues = routes
+        .into_iter()
+        .map(|it| (it.queue, due.filter(|_| it.may_delay)))
+        .collect();
+    Ok(Outgoing {
+        message: Message::seal(&envelope, now),
+        queues,
+        is_mandatory,
+    })
+}

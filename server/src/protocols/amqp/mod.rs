@@ -1,0 +1,21 @@
+//! AMQP 0-9-1, on the topology and the stations.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `handshake`, `connection`, `outbox` | frames in and out |
+//! | `session`, `channel` | what lasts as long as a connection, and as a channel |
+//! | `handlers` | what the client sends |
+//! | `news` | what the stations send |
+//! | `arguments`, `exception` | RabbitMQ's arguments and errors, as ours and back |
+
+mod arguments;
+mod channel;
+mod connection;
+mod exception;
+mod handlers;
+mod handshake;
+mod news;
+mod outbox;
+mod session;
+
+pub(crate) use connection::serve;

@@ -1,0 +1,57 @@
+//! The memory that the stations of a core share.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+#[derive(Debug)]
+pub(super) struct Memory {
+    pub capacity: usize,
+    pub used: Cell<usize>,
+}
+
+/// What one user has of it, until this is dropped.
+#[derive(Debug)]
+pub(crate) struct Share {
+    memory: Rc<Memory>,
+    bytes: usize,
+}
+
+impl Memory {
+    pub(super) fn new(capacity: usize) -> Rc<Self> {
+        Rc::new(Self {
+            capacity,
+            used: Cell::new(0),
+        })
+    }
+
+    pub(super) fn share(self: &Rc<Self>) -> Share {
+        Share {
+            memory: self.clone(),
+            bytes: 0,
+        }
+    }
+}
+
+impl Share {
+    /// It may have half of what the others leave, so that none keeps another from starting.
+    pub(crate) fn has_room(&self, bytes: usize) -> bool {
+        let spare = self.memory.capacity.saturating_sub(self.memory.used.get());
+        bytes <= spare && (self.bytes == 0 || self.bytes + bytes <= spare - bytes)
+    }
+
+    pub(crate) fn add(&mut self, bytes: usize) {
+        self.bytes += bytes;
+        self.memory.used.update(|used| used + bytes);
+    }
+
+    pub(crate) fn remove(&mut self, bytes: usize) {
+        self.bytes -= bytes;
+        self.memory.used.update(|used| used - bytes);
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.remove(self.bytes);
+    }
+}

@@ -1,0 +1,41 @@
+//! Named queues, whose messages are pushed to consumers.
+//!
+//! Each is served by one **station**: on the core that leads its log, or that has its messages in memory.
+//! A connection is a **patron**, on any core of any node, and has a **line** to each station that it uses.
+//! Messages belong to a line for as long as that lasts, so nothing here has a lock that runs out.
+//!
+//! | Part | Job | Does I/O |
+//! |---|---|---|
+//! | `orders` | what goes over a line | no |
+//! | `dispatch` | the rules of a queue | no |
+//! | `stock`, `arrivals`, `consumers` | its messages, those on their way in, and whose turn it is | no |
+//! | `deaths`, `memory` | what a dead letter says; what the stations of a core share | no |
+//! | `station`, `letters` | running a queue: its time, its end, its dead letters | yes |
+//! | `logged` | writing, reading and storing for one that has a log | yes |
+//! | `hub`, `trunk` | lines between cores, and between nodes | yes |
+//! | `patron` | a client's end of its lines, which outlasts their stations | yes |
+
+mod arrivals;
+mod consumers;
+mod deaths;
+mod dispatch;
+mod hub;
+mod letters;
+mod logged;
+mod memory;
+mod orders;
+mod patron;
+#[cfg(test)]
+mod simulation;
+mod station;
+mod stock;
+mod trunk;
+
+pub(crate) use deaths::COPIES;
+pub(crate) use hub::Hub;
+pub(crate) use memory::Share;
+pub(crate) use orders::{Ask, ConsumerId, Counts, Refusal, Terms, Verdict, weight};
+pub(crate) use patron::{Claim, Credit, News, Parcel, Patron};
+
+/// Where the keepers of the stations that have logs are reached.
+pub(super) type Mailbox = super::sides::Keeper<logged::Logged>;

@@ -1,0 +1,422 @@
+//! A client's end of its lines.
+//!
+//! When a station goes, the patron finds the next, brings its consumers there, and sends again what has no
+//! answer, in the same order. What it held at the old one has gone back by then.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
+use std::time::Duration;
+
+use corewood_wire::Timestamp;
+use corewood_wire::message::Message;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout_at};
+
+use super::hub::{Hub, Place, Tray, Wire};
+use super::orders::{
+    Ask, ConsumerId, Counts, Delivery, Event, Order, Refusal, Slot, Terms, Ticket, Verdict, weight,
+};
+use crate::cluster::topology::QueueId;
+
+/// How long anything waits for its answer.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// Between two attempts to open a line: at first, and at most.
+const RETRY_WAITS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(50));
+/// How often all lines are looked at. One that has nothing to do at two looks is closed.
+const REVIEW_EVERY: Duration = Duration::from_secs(1);
+
+/// The right to settle a message.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Claim {
+    queue: QueueId,
+    line: u64,
+    slot: Slot,
+}
+
+/// For [`Patron::pass`], once a delivery has left memory.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Credit {
+    queue: QueueId,
+    line: u64,
+    bytes: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct Parcel {
+    pub message: Message,
+    /// `None` if it is done with already.
+    pub claim: Option<Claim>,
+    pub returns: u32,
+    pub is_redelivered: bool,
+}
+
+#[derive(Debug)]
+pub(crate) enum News<T> {
+    /// Every queue has answered. One that has been deleted counts as having taken it.
+    Published(T, Result<(), Refusal>),
+    Delivery(ConsumerId, Parcel, Credit),
+    /// Its queue has been deleted, or will no longer have it.
+    Cancelled(ConsumerId),
+}
+
+type Reply = Result<(Counts, Option<Parcel>), Refusal>;
+
+/// The queues that have yet to answer each have a reference.
+struct Receipt<T> {
+    token: T,
+    outcome: RefCell<Result<(), Refusal>>,
+}
+
+enum Pending<T> {
+    Publish(Message, Option<Timestamp>, Rc<Receipt<T>>),
+    /// Nobody waits for one that brings a consumer to a new station.
+    Ask(Ask, Option<oneshot::Sender<Reply>>),
+}
+
+struct Line<T> {
+    /// Absent between two attempts.
+    wire: Option<Wire>,
+    is_open: bool,
+    retry_wait: Duration,
+    pending: BTreeMap<Ticket, (Instant, Pending<T>)>,
+    consumers: BTreeMap<ConsumerId, Terms>,
+    held_count: usize,
+    was_used: bool,
+}
+
+/// `T` stands for a message that is published, until that has its answer. Nothing is answered unless
+/// [`Patron::news`] is being waited for. Dropping it gives back all that it holds.
+pub(crate) struct Patron<T> {
+    hub: Rc<Hub>,
+    tray: Rc<Tray>,
+    lines: RefCell<HashMap<QueueId, Line<T>>>,
+    /// The lines without a wire, by when they are to get another.
+    resting: RefCell<BTreeSet<(Instant, QueueId)>>,
+    next_review: Cell<Option<Instant>>,
+    news: RefCell<Vec<News<T>>>,
+    tickets: Cell<Ticket>,
+}
+
+impl<T> Pending<T> {
+    fn order(&self, ticket: Ticket) -> Order {
+        match self {
+            Self::Publish(message, due, _) => Order::Publish(ticket, message.clone(), *due),
+            Self::Ask(ask, _) => Order::Ask(ticket, *ask),
+        }
+    }
+}
+
+impl<T> Line<T> {
+    fn send(&self, order: Order) {
+        if let Some(wire) = self.wire.as_ref().filter(|_| self.is_open) {
+            wire.send(order);
+        }
+    }
+
+    fn is(&self, number: u64) -> bool {
+        self.wire.as_ref().is_some_and(|it| it.number == number)
+    }
+
+    fn unpack(
+        &mut self,
+        queue: QueueId,
+        line: u64,
+        Delivery {
+            slot,
+            message,
+            returns,
+            is_redelivered,
+        }: Delivery,
+    ) -> Parcel {
+        self.held_count += usize::from(slot.is_some());
+        Parcel {
+            claim: slot.map(|slot| Claim { queue, line, slot }),
+            message,
+            returns,
+            is_redelivered,
+        }
+    }
+}
+
+impl<T> Patron<T> {
+    pub(crate) fn new(hub: &Rc<Hub>) -> Self {
+        Self {
+            hub: hub.clone(),
+            tray: Rc::default(),
+            lines: RefCell::default(),
+            resting: RefCell::default(),
+            next_review: Cell::new(None),
+            news: RefCell::default(),
+            tickets: Cell::new(0),
+        }
+    }
+
+    fn ticket(&self) -> Ticket {
+        self.tickets.replace(self.tickets.get() + 1)
+    }
+
+    fn submit(&self, queue: QueueId, pending: Pending<T>) {
+        let (lines, now) = (&mut *self.lines.borrow_mut(), Instant::now());
+        let line = lines.entry(queue).or_insert_with(|| {
+            self.next_review
+                .set(self.next_review.get().or(Some(now + REVIEW_EVERY)));
+            self.tray.filled.notify_one();
+            let wire = Some(self.hub.connect(queue, self.hub.locate(queue), &self.tray));
+            Line {
+                is_open: false,
+                retry_wait: RETRY_WAITS.0,
+                pending: BTreeMap::new(),
+                consumers: BTreeMap::new(),
+                held_count: 0,
+                was_used: true,
+                wire,
+            }
+        });
+        let ticket = self.ticket();
+        line.send(pending.order(ticket));
+        line.pending.insert(ticket, (now + PATIENCE, pending));
+        line.was_used = true;
+    }
+
+    /// To each of `queues`, with when it is due there if it is delayed.
+    pub(crate) fn publish(
+        &self,
+        queues: impl IntoIterator<Item = (QueueId, Option<Timestamp>)>,
+        message: &Message,
+        token: T,
+    ) {
+        let receipt = Rc::new(Receipt {
+            outcome: RefCell::new(Ok(())),
+            token,
+        });
+        for (queue, due) in queues {
+            self.submit(
+                queue,
+                Pending::Publish(message.clone(), due, receipt.clone()),
+            );
+        }
+        if self.sign(receipt, Ok(())) {
+            self.tray.filled.notify_one();
+        }
+    }
+
+    /// Gives whether that was the last answer.
+    fn sign(&self, receipt: Rc<Receipt<T>>, outcome: Result<(), Refusal>) -> bool {
+        // A length limit is the least of the reasons.
+        if outcome.as_ref().is_err_and(|it| *it != Refusal::Gone)
+            && matches!(*receipt.outcome.borrow(), Ok(()) | Err(Refusal::TooLong))
+        {
+            *receipt.outcome.borrow_mut() = outcome;
+        }
+        let news =
+            Rc::into_inner(receipt).map(|it| News::Published(it.token, it.outcome.into_inner()));
+        news.map(|it| self.news.borrow_mut().push(it)).is_some()
+    }
+
+    /// It is in line when this returns. The news that has come before its answer is given first.
+    pub(crate) fn ask(&self, queue: QueueId, ask: Ask) -> impl Future<Output = Reply> + use<T> {
+        if let (Ask::Cancel(consumer), Some(line)) = (ask, self.lines.borrow_mut().get_mut(&queue))
+        {
+            line.consumers.remove(&consumer);
+        }
+        let (reply, answer) = oneshot::channel();
+        self.submit(queue, Pending::Ask(ask, Some(reply)));
+        async { answer.await.unwrap_or(Err(Refusal::Unreached)) }
+    }
+
+    /// A claim on a station that has gone counts for nothing.
+    pub(crate) fn settle(&self, claims: &[Claim], verdict: Verdict) {
+        let lines = &mut *self.lines.borrow_mut();
+        for run in claims.chunk_by(|left, right| left.line == right.line) {
+            if let Some(line) = lines.get_mut(&run[0].queue).filter(|it| it.is(run[0].line)) {
+                line.held_count -= run.len();
+                line.send(Order::Settle(
+                    run.iter().map(|it| it.slot).collect(),
+                    verdict,
+                ));
+            }
+        }
+    }
+
+    pub(crate) fn pass(&self, credits: &[Credit]) {
+        let lines = self.lines.borrow();
+        for run in credits.chunk_by(|left, right| left.line == right.line) {
+            if let Some(line) = lines.get(&run[0].queue).filter(|it| it.is(run[0].line)) {
+                line.send(Order::Passed(run.iter().map(|it| it.bytes).sum()));
+            }
+        }
+    }
+
+    pub(crate) fn set_prefetch(&self, queue: QueueId, consumer: ConsumerId, count: u32) {
+        if let Some(line) = self.lines.borrow_mut().get_mut(&queue) {
+            line.consumers
+                .entry(consumer)
+                .and_modify(|it| it.prefetch = count);
+            line.send(Order::Prefetch(consumer, count));
+        }
+    }
+
+    /// Waits for some. Cancelling this loses nothing.
+    pub(crate) async fn news(&self) -> Vec<News<T>> {
+        loop {
+            for (queue, number, event) in self.tray.events.take() {
+                self.take_event(queue, number, event);
+            }
+            let retry = self.resting.borrow().first().map(|it| it.0);
+            let alarm = retry.into_iter().chain(self.next_review.get()).min();
+            match alarm {
+                Some(alarm) if alarm <= Instant::now() => self.keep_time(Instant::now()),
+                _ if !self.news.borrow().is_empty() => return self.news.take(),
+                Some(alarm) => _ = timeout_at(alarm, self.tray.filled.notified()).await,
+                None => self.tray.filled.notified().await,
+            }
+        }
+    }
+
+    fn take_event(&self, queue: QueueId, number: u64, event: Event) {
+        let lines = &mut *self.lines.borrow_mut();
+        let Some(line) = lines.get_mut(&queue).filter(|it| it.is(number)) else {
+            return;
+        };
+        match event {
+            Event::Opened => {
+                (line.is_open, line.retry_wait) = (true, RETRY_WAITS.0);
+                line.pending
+                    .retain(|_, it| !matches!(it.1, Pending::Ask(_, None)));
+                for (&consumer, &terms) in &line.consumers {
+                    line.pending.insert(
+                        self.ticket(),
+                        (
+                            Instant::now() + PATIENCE,
+                            Pending::Ask(Ask::Subscribe(consumer, terms), None),
+                        ),
+                    );
+                }
+                line.pending
+                    .iter()
+                    .for_each(|(&ticket, it)| line.send(it.1.order(ticket)));
+            }
+            Event::Published(ticket, outcome) => {
+                if let Some((_, Pending::Publish(.., receipt))) = line.pending.remove(&ticket) {
+                    self.sign(receipt, outcome);
+                }
+            }
+            Event::Answer(ticket, answer) => {
+                let reply = answer.map(|it| {
+                    (
+                        it.counts,
+                        it.delivery.map(|it| line.unpack(queue, number, it)),
+                    )
+                });
+                if let Some((_, pending)) = line.pending.remove(&ticket) {
+                    self.conclude(line, pending, reply);
+                }
+            }
+            Event::Delivery(consumer, delivery) => {
+                let credit = Credit {
+                    bytes: weight(&delivery.message),
+                    line: number,
+                    queue,
+                };
+                self.news.borrow_mut().push(News::Delivery(
+                    consumer,
+                    line.unpack(queue, number, delivery),
+                    credit,
+                ));
+            }
+            Event::Closed if self.hub.locate(queue) == Place::Deleted => {
+                let mut line = lines.remove(&queue).expect("it was just seen");
+                for (_, pending) in std::mem::take(&mut line.pending).into_values() {
+                    self.conclude(&mut line, pending, Err(Refusal::Gone));
+                }
+                self.news
+                    .borrow_mut()
+                    .extend(line.consumers.into_keys().map(News::Cancelled));
+            }
+            Event::Closed => self.rest(queue, line),
+        }
+    }
+
+    /// A publish gets here only when it has failed.
+    fn conclude(&self, line: &mut Line<T>, pending: Pending<T>, reply: Reply) {
+        match pending {
+            Pending::Publish(.., receipt) => _ = self.sign(receipt, reply.map(drop)),
+            Pending::Ask(ask, Some(asker)) => {
+                if let (Ask::Subscribe(consumer, terms), Ok(_)) = (ask, &reply) {
+                    line.consumers.insert(consumer, terms);
+                }
+                drop(asker.send(reply));
+            }
+            Pending::Ask(Ask::Subscribe(consumer, _), None)
+                if reply.as_ref().is_err_and(|it| *it != Refusal::Unreached) =>
+            {
+                self.news.borrow_mut().extend(
+                    line.consumers
+                        .remove(&consumer)
+                        .map(|_| News::Cancelled(consumer)),
+                );
+            }
+            Pending::Ask(_, None) => {}
+        }
+    }
+
+    fn rest(&self, queue: QueueId, line: &mut Line<T>) {
+        (line.wire, line.is_open, line.held_count) = (None, false, 0);
+        self.resting
+            .borrow_mut()
+            .insert((Instant::now() + line.retry_wait, queue));
+        line.retry_wait = (2 * line.retry_wait).min(RETRY_WAITS.1);
+    }
+
+    fn keep_time(&self, now: Instant) {
+        let lines = &mut *self.lines.borrow_mut();
+        let later = self
+            .resting
+            .borrow_mut()
+            .split_off(&(now, QueueId(u128::MAX)));
+        for (_, queue) in self.resting.replace(later) {
+            if let Some(line) = lines.get_mut(&queue).filter(|it| it.wire.is_none()) {
+                line.wire = Some(self.hub.connect(queue, self.hub.locate(queue), &self.tray));
+            }
+        }
+        if self.next_review.get().is_some_and(|it| it <= now) {
+            lines.retain(|&queue, line| self.review(queue, line, now));
+            lines.shrink_to(2 * lines.len());
+            self.next_review
+                .set((!lines.is_empty()).then_some(now + REVIEW_EVERY));
+        }
+    }
+
+    /// Gives whether the line is still needed.
+    fn review(&self, queue: QueueId, line: &mut Line<T>, now: Instant) -> bool {
+        while let Some(first) = line.pending.first_entry().filter(|it| it.get().0 <= now) {
+            let (_, pending) = first.remove();
+            self.conclude(line, pending, Err(Refusal::Unreached));
+        }
+        // A leader that has been cut off or paused says nothing when another takes over.
+        if line
+            .wire
+            .as_ref()
+            .is_some_and(|it| it.place != self.hub.locate(queue))
+        {
+            self.rest(queue, line);
+        }
+        std::mem::take(&mut line.was_used)
+            || line.held_count > 0
+            || !line.pending.is_empty()
+            || !line.consumers.is_empty()
+    }
+}
+
+impl Claim {
+    pub(crate) fn queue(self) -> QueueId {
+        self.queue
+    }
+}
+
+impl Credit {
+    pub(crate) fn bytes(self) -> usize {
+        self.bytes
+    }
+}
