@@ -163,6 +163,13 @@ impl Budget {
         }
     }
 
+    /// For one whose connection has another unfinished, and so must not wait in line. It may overdraw the
+    /// pool of large ones by half, for which decompression's part stands idle.
+    pub(crate) fn borrow_for_request(&self, bytes: usize) -> Option<Lease> {
+        let pool = &self.requests[2];
+        (pool.used.get() + bytes <= pool.capacity / 2 * 3).then(|| pool.charge(bytes))
+    }
+
     pub(super) fn has_room_ahead(&self, bytes: usize) -> bool {
         self.ahead.fits(bytes)
     }

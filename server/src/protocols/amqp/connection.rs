@@ -29,6 +29,8 @@ const STRANGERS_FRAMING: Framing = Framing {
     head_bytes: 1,
     cost: |_, _| 0,
 };
+/// Of a frame that is read without a lease of its own, whatever its message has.
+const FREE_BYTES_MAX: usize = 16 << 10;
 const TICK: Duration = Duration::from_millis(500);
 /// How long the end of a connection may take while the server shuts down.
 const DRAIN_TIME_MAX: Duration = Duration::from_secs(3);
@@ -133,7 +135,7 @@ async fn converse(
     outbound: &mut Outbound,
     report: impl Fn(&Ending),
 ) -> Ending {
-    let mut sending = pin!(session.outbox.run(outbound).fuse());
+    let mut sending = pin!(session.outbox.run(outbound, &session.broker.budget).fuse());
     let ending = tokio::select! {
         biased;
         Err(ending) = receive(session, inbound) => ending,
@@ -179,23 +181,24 @@ async fn converse(
 
 async fn receive(session: &Session, inbound: &mut Inbound) -> Result<Infallible, Ending> {
     let (mut turn, bytes_max) = (Turn::begin(), session.accord.frame_bytes_max);
-    let usual = Framing {
-        bytes_max,
-        cost: |size, _| 2 * size,
-        ..STRANGERS_FRAMING
-    };
-    // A large message has its lease from its header on, and its body must not wait for more of that kind.
-    let within_large = Framing {
-        bytes_max,
-        cost: |size, head| if Frame::is_body(head) { 0 } else { 2 * size },
-        ..STRANGERS_FRAMING
-    };
     inbound.set_idle_timeout(session.accord.heartbeat.map_or(Duration::MAX, |it| 2 * it));
     loop {
-        inbound.reframe(if session.large_count.get() > 0 {
-            within_large
-        } else {
-            usual
+        // A message has its lease from its header on, and its rest must not wait behind others that want one.
+        let cost: fn(usize, &[u8]) -> usize = match session.unfinished_bytes.get() {
+            0 => |size, _| 2 * size,
+            1..FREE_BYTES_MAX => |size, _| if size <= FREE_BYTES_MAX { 0 } else { 2 * size },
+            _ => |size, head| {
+                if size <= FREE_BYTES_MAX || Frame::is_body(head) {
+                    0
+                } else {
+                    2 * size
+                }
+            },
+        };
+        inbound.reframe(Framing {
+            bytes_max,
+            cost,
+            ..STRANGERS_FRAMING
         });
         session.pause().await;
         session.outbox.room().await;

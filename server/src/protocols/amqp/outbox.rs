@@ -9,7 +9,7 @@ use corewood_wire::amqp::{self, FRAME_OVERHEAD_BYTES, Method};
 use corewood_wire::message::{Envelope, Message, Property, TableBuf, Value};
 use tokio::sync::Notify;
 
-use crate::runtime::{Hangup, Outbound};
+use crate::runtime::{Budget, Hangup, Outbound};
 use crate::services::stations::Credit;
 
 /// Of what answers the client. While this much waits, nothing more is read from it.
@@ -157,7 +157,7 @@ impl Outbox {
     }
 
     /// Sends until that fails. If it is cancelled, the connection has to end.
-    pub(super) async fn run(&self, outbound: &mut Outbound) -> Hangup {
+    pub(super) async fn run(&self, outbound: &mut Outbound, budget: &Budget) -> Hangup {
         let mut send = async || -> Result<Infallible, Hangup> {
             loop {
                 self.filled.notified().await;
@@ -177,7 +177,8 @@ impl Outbox {
                     .chain([tail.into()])
                     .for_each(|it| outbound.push(it));
                 self.emptied.notify_waiters();
-                outbound.flush(|| false).await?;
+                // Deliveries come unasked, so there may be nobody in line to show that memory is short.
+                outbound.flush(|| !budget.has_room_for_response()).await?;
                 self.waiting.borrow_mut().is_sending = false;
                 self.emptied.notify_waiters();
                 if !credits.is_empty() {

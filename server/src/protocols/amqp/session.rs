@@ -54,8 +54,8 @@ pub(super) struct Session {
     /// Of the messages that have no answer yet.
     pub unanswered_bytes: Cell<usize>,
     pub answered: Notify,
-    /// How many messages are on their way in whose leases cover frames of any size.
-    pub large_count: Rc<Cell<usize>>,
+    /// What is leased for messages whose frames have not all come.
+    pub unfinished_bytes: Rc<Cell<usize>>,
     visitor: RefCell<Visitor>,
     policy_version: Cell<Option<u64>>,
     paused_until: Cell<Option<Instant>>,
@@ -73,7 +73,7 @@ impl Session {
             own_queues: RefCell::default(),
             unanswered_bytes: Cell::new(0),
             answered: Notify::new(),
-            large_count: Rc::default(),
+            unfinished_bytes: Rc::default(),
             visitor: visitor.into(),
             policy_version: Cell::new(None),
             paused_until: Cell::new(None),

@@ -195,8 +195,10 @@ async fn begin(
             .answered(kind, began.elapsed());
         if manner != Kind::OneWay {
             let frame = outcome.unwrap_or_else(Into::into).encode(encoding, opaque);
-            let lease = broker.budget.charge_response(frame.capacity());
-            session.outbox.put(frame.into(), slot, lease);
+            let lease = broker
+                .budget
+                .charge_response(frame.iter().map(Vec::capacity).sum());
+            session.outbox.put(frame.map(Into::into), slot, lease);
         } else if let Err(refusal) = outcome
             && broker.may_warn()
         {
@@ -253,7 +255,7 @@ async fn pass_on(session: &Session, mut notices: mpsc::Receiver<(Notice, Lease)>
         };
         session
             .outbox
-            .put(frame, session.outbox.slot().await, lease);
+            .put([frame, Bytes::new()], session.outbox.slot().await, lease);
     }
 }
 

@@ -16,7 +16,7 @@ pub(super) type Slot = OwnedSemaphorePermit;
 
 pub(super) struct Outbox {
     slots: Arc<Semaphore>,
-    frames: RefCell<Vec<(Bytes, Slot, Lease)>>,
+    frames: RefCell<Vec<([Bytes; 2], Slot, Lease)>>,
     filled: Notify,
     /// Nothing more can be sent.
     is_broken: Cell<bool>,
@@ -40,7 +40,8 @@ impl Outbox {
             .expect("it is never closed")
     }
 
-    pub(super) fn put(&self, frame: Bytes, slot: Slot, lease: Lease) {
+    /// A frame is in two parts, so that its body need not be copied.
+    pub(super) fn put(&self, frame: [Bytes; 2], slot: Slot, lease: Lease) {
         if !self.is_broken.get() {
             self.frames.borrow_mut().push((frame, slot, lease));
             self.filled.notify_one();
@@ -54,7 +55,10 @@ impl Outbox {
                 self.filled.notified().await;
                 let mut slots = Vec::new();
                 for (frame, slot, _lease) in self.frames.take() {
-                    outbound.push(frame);
+                    frame
+                        .into_iter()
+                        .filter(|it| !it.is_empty())
+                        .for_each(|it| outbound.push(it));
                     slots.push(slot);
                 }
                 outbound.flush(|| false).await?;

@@ -39,14 +39,15 @@ impl Reply {
         self
     }
 
-    pub(super) fn encode(self, encoding: Encoding, opaque: i32) -> Vec<u8> {
+    /// The frame up to its body, and then that.
+    pub(super) fn encode(self, encoding: Encoding, opaque: i32) -> [Vec<u8>; 2] {
         let Self {
             code,
             remark,
             fields,
             body,
         } = self;
-        Command {
+        let command = Command {
             kind: Kind::Response,
             body: &body,
             encoding,
@@ -54,8 +55,8 @@ impl Reply {
             opaque,
             remark,
             fields,
-        }
-        .encode()
+        };
+        [command.encode_head(), body]
     }
 }
 

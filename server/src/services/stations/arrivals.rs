@@ -11,8 +11,6 @@ use super::stock::{Amount, Stock};
 
 /// How long a message waits for room in memory.
 const PATIENCE_MS: i64 = 5000;
-/// Nothing tells a station when another has made room.
-const LOOK_EVERY_MS: i64 = 20;
 
 #[derive(Debug)]
 pub(super) struct Arrival {
@@ -177,17 +175,8 @@ impl Arrivals {
         false
     }
 
-    /// When [`Self::land`] may have more to do, in a queue without a log.
-    pub(super) fn alarm(&self, now: Timestamp) -> Option<Timestamp> {
-        let look = self
-            .has_waiting()
-            .then_some(Timestamp(now.0 + LOOK_EVERY_MS));
-        self.delayed
-            .keys()
-            .next()
-            .map(|it| it.0)
-            .into_iter()
-            .chain(look)
-            .min()
+    /// When the first that is delayed in memory is due.
+    pub(super) fn first_due(&self) -> Option<Timestamp> {
+        Some(self.delayed.keys().next()?.0)
     }
 }

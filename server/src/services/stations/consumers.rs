@@ -42,6 +42,8 @@ pub(super) struct Consumers {
     has_one_active: bool,
     has_exclusive: bool,
     held_count: u64,
+    /// Of all lines.
+    unpassed_bytes: usize,
     share: Share,
 }
 
@@ -54,6 +56,7 @@ impl Consumers {
             clock: 0,
             has_exclusive: false,
             held_count: 0,
+            unpassed_bytes: 0,
             has_one_active,
             share,
         }
@@ -95,6 +98,7 @@ impl Consumers {
         };
         self.share.remove(MEMBER_BYTES + line.unpassed_bytes);
         self.held_count -= line.held.len() as u64;
+        self.unpassed_bytes -= line.unpassed_bytes;
         line.held.into_keys().collect()
     }
 
@@ -189,12 +193,16 @@ impl Consumers {
                 .map(|it| *it.0),
         );
         line.unpassed_bytes -= bytes;
+        self.unpassed_bytes -= bytes;
         self.share.remove(bytes);
         waiting.into_iter().for_each(|it| self.enlist(id, it));
     }
 
     /// The one that is to get the next message, and whether it never acks.
     pub(super) fn next(&mut self) -> Option<(LineId, ConsumerId, bool)> {
+        if self.unpassed_bytes > 0 && self.share.is_overdrawn() {
+            return None;
+        }
         loop {
             let &(line_id, id) = self.rota.values().next()?;
             let line = &self.lines[&line_id];
@@ -214,6 +222,7 @@ impl Consumers {
     /// `consumer` has been sent a message of that `weight`, and goes to the back.
     pub(super) fn sent(&mut self, line: LineId, consumer: ConsumerId, weight: usize) {
         self.line(line).unpassed_bytes += weight;
+        self.unpassed_bytes += weight;
         self.share.add(weight);
         if self.rota.len() > 1 {
             self.delist(line, consumer);

@@ -84,8 +84,7 @@ pub(super) fn write_letter(
         ("exchange", old.exchange),
     ];
     let last = facts.map(|it| format!("x-last-death-{}", it.0));
-    let mut dropped = Vec::from_iter(last.iter().map(String::as_str).chain([HISTORY]));
-    dropped.extend(rules.dead_letter_key.as_ref().map(|_| COPIES));
+    let dropped = Vec::from_iter(last.iter().map(String::as_str).chain([HISTORY]));
     let mut headers = old_headers.without(&dropped);
     headers.push(
         HISTORY,

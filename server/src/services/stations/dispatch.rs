@@ -21,6 +21,8 @@ use crate::cluster::topology::{Overflow, Queue};
 
 /// How long messages are still read ahead after one has been asked for.
 const GETTING_MS: i64 = 2000;
+/// Nothing tells a station when another has made room, so it looks this often while it has less than this.
+const SHORTAGE: (i64, usize) = (20, 64 << 10);
 /// Refused messages that wait to become dead letters. Their publishers have been told, so more get none.
 const REFUSED_BYTES_MAX: usize = 1 << 20;
 
@@ -162,6 +164,10 @@ impl Dispatch {
         }
     }
 
+    fn is_overflowing(&self) -> bool {
+        self.queue.rules.overflow == Overflow::DropHead && self.is_over_limit(Amount::default())
+    }
+
     fn publish(&mut self, mut arrival: Arrival, now: Timestamp) {
         let (overflow, mut more) = (self.queue.rules.overflow, self.arrivals.pending());
         more += Amount::one(arrival.body_bytes);
@@ -267,11 +273,13 @@ impl Dispatch {
 
     /// Gives whether it has been answered.
     fn attempt(&mut self, &Asked { asker, ask, mark }: &Asked, now: Timestamp) -> bool {
-        if !self.arrivals.has_landed(mark)
-            || !self.stock.has_caught_up()
-            || self.is_over_limit(Amount::default())
-                && self.queue.rules.overflow == Overflow::DropHead
-        {
+        // What is over the limit is about to go, once it has been read.
+        let is_trimming = || {
+            self.is_overflowing()
+                && self.stock.has_log()
+                && self.stock.wanted(0, self.demand).is_some()
+        };
+        if !self.arrivals.has_landed(mark) || !self.stock.has_caught_up() || is_trimming() {
             return false;
         }
         let counts = self.counts();
@@ -345,14 +353,13 @@ impl Dispatch {
                 self.deliver(now);
                 // Not for a consumer that is only waiting for the log to be read.
                 if !self.stock.has_log() || self.consumers.next().is_none() {
-                    while self.queue.rules.overflow == Overflow::DropHead
-                        && self.is_over_limit(Amount::default())
-                        && self.stock.push_out_head()
-                    {}
+                    while self.is_overflowing() && self.stock.push_out_head() {}
                 }
                 self.arrivals.land(&mut self.stock, now, &mut self.events)
             } {}
-            self.stock.expire(now);
+            if self.stock.expire(now) {
+                continue;
+            }
             let mut asked = std::mem::take(&mut self.asked);
             let count = asked.len();
             asked.retain(|it| self.is_retired || !self.attempt(it, now));
@@ -379,11 +386,16 @@ impl Dispatch {
         if std::mem::replace(&mut self.demand, demand) != demand && demand == Demand::None {
             self.stock.cool();
         }
-        let arrival = self.arrivals.alarm(now).filter(|_| !self.stock.has_log());
+        let is_short = (self.arrivals.has_waiting() && !self.stock.has_log())
+            || (!self.stock.share.has_room(SHORTAGE.1)
+                && demand > Demand::None
+                && self.stock.depth().messages > 0);
+        let look = is_short.then_some(Timestamp(now.0 + SHORTAGE.0));
         [
             idle_end.map(|it| Timestamp(it.0.saturating_add(1))),
             getting_end,
-            arrival,
+            look,
+            self.arrivals.first_due(),
             self.stock.first_expiry().map(|it| it.0),
         ]
         .into_iter()

@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+const OVERDRAFT_BYTES: usize = 4 << 20;
+
 #[derive(Debug)]
 pub(super) struct Memory {
     pub capacity: usize,
@@ -37,6 +39,11 @@ impl Share {
     pub(crate) fn has_room(&self, bytes: usize) -> bool {
         let spare = self.memory.capacity.saturating_sub(self.memory.used.get());
         bytes <= spare && (self.bytes == 0 || self.bytes + bytes <= spare - bytes)
+    }
+
+    /// Whether what has to go on at any rate has taken as much beyond the limit as it may.
+    pub(super) fn is_overdrawn(&self) -> bool {
+        self.memory.used.get() > self.memory.capacity + OVERDRAFT_BYTES
     }
 
     pub(crate) fn add(&mut self, bytes: usize) {

@@ -9,10 +9,11 @@ use crate::protocols::amqp::exception::{Exception, Outcome};
 use crate::protocols::amqp::session::Session;
 
 pub(super) fn open(call @ Call { session, number }: Call<'_>) -> Outcome {
-    if number > session.accord.channels_max {
+    let limit = session.accord.channels_max;
+    if session.channels.borrow().len() >= limit.into() {
         return Err(Exception::new(
             Code::NotAllowed,
-            format!("channel {number} is above the agreed channel_max"),
+            format!("the connection has {limit} channels, which is the agreed channel_max"),
         ));
     }
     let (serial, lease) = session.enrol()?;

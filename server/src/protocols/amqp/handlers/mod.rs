@@ -91,14 +91,12 @@ pub(super) async fn take(
         .borrow()
         .get(&number)
         .map(|it| (it.is_closing, it.incoming.is_some()));
-    let (call, cause) = (
-        Call { session, number },
-        if let Payload::Method(method) = payload {
-            method
-        } else {
-            PUBLISH
-        },
-    );
+    let cause = match (payload, state) {
+        (_, Some((_, true))) => PUBLISH.id(),
+        (Payload::Method(method), _) => method.id(),
+        _ => MethodId::default(),
+    };
+    let call = Call { session, number };
     let refuse = |code, text: &str| Err(Exception::new(code, text));
     let outcome = match (payload, state) {
         (Payload::Heartbeat, _) if number == 0 => Ok(()),
@@ -165,7 +163,7 @@ pub(super) async fn take(
         }
         _ => refuse(Code::UnexpectedFrame, "expected a method, and got content"),
     };
-    match outcome.map_err(|it| it.caused_by(cause.id())) {
+    match outcome.map_err(|it| it.caused_by(cause)) {
         Err(exception) if exception.code.ends_only_channel() => {
             Box::pin(channels::fail(call, exception)).await;
             Ok(())

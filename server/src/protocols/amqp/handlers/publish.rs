@@ -19,7 +19,7 @@ use crate::cluster::topology::QueueId;
 use crate::protocols::amqp::arguments::LIFETIME_MS_MAX;
 use crate::protocols::amqp::channel::Mode;
 use crate::protocols::amqp::exception::{Exception, Outcome};
-use crate::runtime::{self, Hangup, Lease};
+use crate::runtime::{self, Budget, Hangup, Lease};
 use crate::services::stations::{COPIES, weight};
 
 /// Stands for any in errors and metrics.
@@ -31,10 +31,10 @@ pub(in super::super) const PUBLISH: Method<'static> = Method::BasicPublish {
 };
 
 const BODY_BYTES_MAX: usize = 16 << 20;
-/// What a message takes on its way, beside its bytes and a copy of them.
+/// What a message takes on its way, beside its bytes. A core copies only one at a time.
 const OVERHEAD_BYTES: usize = 1 << 10;
-/// From this size on a body's frames could be waiting for the same memory as whole messages.
-const LARGE_BYTES_MIN: usize = 32 << 10;
+/// How long a message waits for memory while another of its connection is unfinished, and how often it looks.
+const BORROWING: (Duration, Duration) = (Duration::from_secs(2), Duration::from_millis(5));
 /// While others wait for its memory, a body has this long, and a second more for so many bytes.
 const BRISK: (Duration, usize) = (Duration::from_secs(3), 64 << 10);
 /// Further routing keys, which consumers are not shown.
@@ -58,15 +58,15 @@ struct Content {
     began: Instant,
     moved: Instant,
     lease: Lease,
-    _large: Option<Large>,
+    _unfinished: Unfinished,
 }
 
-/// One of a session's `large_count`.
-struct Large(Rc<Cell<usize>>);
+/// A part of a session's `unfinished_bytes`.
+struct Unfinished(Rc<Cell<usize>>, usize);
 
-impl Drop for Large {
+impl Drop for Unfinished {
     fn drop(&mut self) {
-        self.0.update(|count| count - 1);
+        self.0.update(|bytes| bytes - self.1);
     }
 }
 
@@ -160,22 +160,22 @@ pub(super) async fn take_header(
         )));
     }
     let size = size as usize;
-    let lease = session
-        .broker
-        .budget
-        .reserve_request(OVERHEAD_BYTES + 2 * (size + properties.len()))
-        .await;
-    let large = (size >= LARGE_BYTES_MIN).then(|| {
-        session.large_count.update(|count| count + 1);
-        Large(session.large_count.clone())
-    });
+    let (bytes, unfinished) = (
+        OVERHEAD_BYTES + size + properties.len(),
+        &session.unfinished_bytes,
+    );
+    let lease = match unfinished.get() {
+        0 => session.broker.budget.reserve_request(bytes).await,
+        _ => Box::pin(borrow(&session.broker.budget, bytes)).await?,
+    };
+    unfinished.update(|it| it + bytes);
     let now = Instant::now();
     let content = Content {
         properties: properties.into(),
         body: Vec::new(),
         began: now,
         moved: now,
-        _large: large,
+        _unfinished: Unfinished(unfinished.clone(), bytes),
         size,
         lease,
     };
@@ -189,6 +189,21 @@ pub(super) async fn take_header(
         0 => take_body(call, &[]),
         _ => Ok(()),
     }
+}
+
+/// The rest of the connection's other messages is behind this one's header, so it might be waiting for itself.
+async fn borrow(budget: &Budget, bytes: usize) -> Outcome<Lease> {
+    let deadline = Instant::now() + BORROWING.0;
+    while Instant::now() < deadline {
+        match budget.borrow_for_request(bytes) {
+            Some(lease) => return Ok(lease),
+            None => tokio::time::sleep(BORROWING.1).await,
+        }
+    }
+    Err(Exception::new(
+        Code::ResourceError,
+        "the unfinished messages of this connection's channels do not fit in memory; send fewer at once",
+    ))
 }
 
 pub(super) fn take_body(call @ Call { session, number }: Call<'_>, part: &[u8]) -> Outcome {

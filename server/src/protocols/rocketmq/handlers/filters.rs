@@ -46,10 +46,11 @@ impl Filter {
         Ok(Self((!tags.is_empty()).then(|| tags.into())))
     }
 
-    pub(super) fn passes(&self, tag: Option<&str>) -> bool {
+    /// `tag` is looked for only if that matters.
+    pub(super) fn passes<'a>(&self, tag: impl FnOnce() -> Option<&'a str>) -> bool {
         self.0
             .as_ref()
-            .is_none_or(|tags| tag.is_some_and(|it| tags.contains(it)))
+            .is_none_or(|tags| tag().is_some_and(|it| tags.contains(it)))
     }
 
     pub(super) fn bytes(&self) -> usize {

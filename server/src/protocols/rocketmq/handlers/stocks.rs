@@ -24,7 +24,8 @@ const SHELF_LIFE: Duration = Duration::from_secs(1);
 struct Item {
     offset: Offset,
     bytes: Range<usize>,
-    tag: Option<Box<str>>,
+    /// They are its last bytes.
+    properties_bytes: usize,
 }
 
 pub(super) struct Stock {
@@ -65,11 +66,10 @@ impl Stock {
                 } else if record.offset >= offset {
                     let pulled = view.show(Stored::from_record(&record), &mut scratch);
                     pulled.put(&mut stock.bytes);
-                    let tag = property(pulled.content.properties, TAGS).map(Into::into);
                     stock.items.push_back(Item {
                         offset: record.offset,
                         bytes: start..stock.bytes.len(),
-                        tag,
+                        properties_bytes: pulled.content.properties.len(),
                     });
                 }
             }
@@ -92,7 +92,8 @@ impl Stock {
             .sum::<usize>();
         let mut body = Vec::with_capacity(likely.min(bytes));
         while let Some(item) = self.items.front() {
-            if filter.passes(item.tag.as_deref()) {
+            let properties = &self.bytes[item.bytes.end - item.properties_bytes..item.bytes.end];
+            if filter.passes(|| property(str::from_utf8(properties).ok()?, TAGS)) {
                 if !body.is_empty() && (count == 0 || body.len() + item.bytes.len() > bytes) {
                     break;
                 }

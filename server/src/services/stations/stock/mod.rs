@@ -406,11 +406,14 @@ impl Stock {
         (first.0 != NEVER && self.doomed.len() < DOOMED_MAX).then_some(first)
     }
 
-    /// Dooms the heads that expire by `time`.
-    pub(super) fn expire(&mut self, time: Timestamp) {
+    /// Dooms the heads that expire by `time`, and gives whether there were any.
+    pub(super) fn expire(&mut self, time: Timestamp) -> bool {
+        let mut has_doomed = false;
         while let Some((_, slot)) = self.first_expiry().filter(|it| it.0 <= time) {
             self.doom(slot, Death::Expired);
+            has_doomed = true;
         }
+        has_doomed
     }
 
     /// The next to become a dead letter, once it is warm. [`Self::finish`] follows when that is stored.
