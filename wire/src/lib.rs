@@ -9,6 +9,8 @@ pub mod kafka;
 pub mod message;
 pub mod rocketmq;
 pub mod scram;
+pub mod selector;
+pub mod stomp;
 mod varint;
 
 pub use ids::{
