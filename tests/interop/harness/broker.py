@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.paths import BINARIES, CACHE, KAFKA
+from harness.paths import BINARIES, CACHE, KAFKA, RABBITMQ_SCRIPT
 from harness.sasl import Login
 from harness.waiting import wait_until
 
@@ -171,6 +171,12 @@ def _kafka(node: Node, nodes: Sequence[Node]) -> list[str]:
     ]
 
 
+def _rabbitmq(node: Node, _: Sequence[Node]) -> list[str]:
+    words = [str(RABBITMQ_SCRIPT), "start", "--data-dir", str(node.data_dir)]
+    return [*words, "--port", str(node.port), "--erlang-port", str(node.cluster_port)]
+
+
+RABBITMQ = Program("rabbitmq", _rabbitmq, status_after_sigterm=0)
 DEFAULT_KAFKA = Program("kafka", _kafka, status_after_sigterm=128 + signal.SIGTERM)
 APACHE_KAFKA = replace(
     DEFAULT_KAFKA,
@@ -202,6 +208,7 @@ PROGRAMS = {
     "corewood": COREWOOD,
     "kafka": APACHE_KAFKA,
     "corewood-cluster": replace(COREWOOD, hosts=(Host(),) * 3),
+    "rabbitmq": RABBITMQ,
 }
 
 

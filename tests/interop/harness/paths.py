@@ -9,3 +9,4 @@ _BUILT = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug"
 BINARIES = Path(os.environ.get("INTEROP_BINARIES") or _BUILT).resolve()
 CACHE = ROOT / "target" / "interop"
 KAFKA = INTEROP / "kafka"
+RABBITMQ_SCRIPT = INTEROP / "amqp" / "rabbitmq"

@@ -1,0 +1,1 @@
+"""RabbitMQ's stock clients. See README.md."""
