@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.paths import BINARIES, CACHE, KAFKA, RABBITMQ_SCRIPT
+from harness.paths import ACTIVEMQ_SCRIPT, BINARIES, CACHE, KAFKA, RABBITMQ_SCRIPT
 from harness.sasl import Login
 from harness.waiting import wait_until
 
@@ -107,7 +107,7 @@ class Broker:
             for number, host in enumerate(program.hosts, 1)
         ]
         for node in self.nodes:
-            node.spare_ports = (next(ports), next(ports))
+            node.spare_ports = tuple(next(ports) for _ in range(4))
             command = program.command(node, self.nodes)
             node.command = [*node.host.wrapper, *command, *program.options]
         self.address = self.nodes[0].address
@@ -176,6 +176,12 @@ def _rabbitmq(node: Node, _: Sequence[Node]) -> list[str]:
     return [*words, "--port", str(node.port), "--erlang-port", str(node.cluster_port)]
 
 
+def _activemq(node: Node, _: Sequence[Node]) -> list[str]:
+    words = [str(ACTIVEMQ_SCRIPT), "start", "--data-dir", str(node.data_dir)]
+    return [*words, "--port", str(node.port), "--stomp-port", str(node.cluster_port)]
+
+
+ACTIVEMQ = Program("activemq", _activemq, status_after_sigterm=128 + signal.SIGTERM)
 RABBITMQ = Program("rabbitmq", _rabbitmq, status_after_sigterm=0)
 DEFAULT_KAFKA = Program("kafka", _kafka, status_after_sigterm=128 + signal.SIGTERM)
 APACHE_KAFKA = replace(
@@ -209,6 +215,7 @@ PROGRAMS = {
     "kafka": APACHE_KAFKA,
     "corewood-cluster": replace(COREWOOD, hosts=(Host(),) * 3),
     "rabbitmq": RABBITMQ,
+    "activemq": ACTIVEMQ,
 }
 
 
