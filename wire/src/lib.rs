@@ -7,6 +7,7 @@ pub mod headers;
 mod ids;
 pub mod kafka;
 pub mod message;
+pub mod openwire;
 pub mod rocketmq;
 pub mod scram;
 pub mod selector;

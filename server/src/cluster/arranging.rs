@@ -37,6 +37,14 @@ impl Planner<'_> {
         let creation = match &edit {
             TopologyEdit::AddQueue(queue) => match queue.home {
                 Home::OwnLog(topic) => Some(Box::new(self.create_log_of(queue, topic)?)),
+                Home::Topic(_) if queue.rules.needs_own_log() => {
+                    let problem =
+                        "its topic was there before, so it can have no priorities or length limit";
+                    return Err(Rejection::InvalidSetting(format!(
+                        "queue {:?}: {problem}",
+                        queue.name
+                    )));
+                }
                 Home::Topic(topic) => self.topic(topic).map(|_| None).or(Err(Rejection::Outrun))?,
                 Home::Memory(..) => None,
             },

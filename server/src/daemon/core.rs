@@ -15,7 +15,7 @@ use super::listener::Place;
 use crate::cluster::Controller;
 use crate::host;
 use crate::partitions::{Partitions, ScrubPace};
-use crate::protocols::{Broker, Profile, amqp, kafka, rocketmq};
+use crate::protocols::{Broker, Profile, amqp, kafka, openwire, rocketmq, stomp};
 use crate::runtime::{
     Addresses, Budget, Certificates, ClientCertificate, CoreId, Doorman, FileSenders, Inbox, Lobby,
     MemoryPlan, Post, Seat,
@@ -53,6 +53,8 @@ pub(super) enum Protocol {
     Kafka,
     RocketMq,
     Amqp,
+    OpenWire,
+    Stomp,
 }
 
 /// A new connection.
@@ -263,6 +265,12 @@ async fn attend(
                 Protocol::Kafka => kafka::serve(broker, socket, client, visitor, seat).await,
                 Protocol::RocketMq => {
                     Box::pin(rocketmq::serve(broker, socket, client, visitor, seat)).await
+                }
+                Protocol::OpenWire => {
+                    Box::pin(openwire::serve(broker, socket, client, visitor, seat)).await
+                }
+                Protocol::Stomp => {
+                    Box::pin(stomp::serve(broker, socket, client, visitor, seat)).await
                 }
                 Protocol::Amqp => {
                     Box::pin(amqp::serve(broker, socket, client, visitor, seat)).await

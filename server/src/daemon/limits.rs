@@ -76,11 +76,8 @@ impl Limits {
             .as_ref()
             .map_or(CONNECTION_BYTES, |_| TLS_CONNECTION_BYTES);
         let connections = connections.min((memory_bytes / connection_bytes) as usize);
-        // A node without the listener may still lead queues, and then serves them a few messages at a time.
-        let stations_bytes = settings
-            .amqp_listen
-            .as_ref()
-            .map_or(0, |_| memory.stations_bytes());
+        // A node without such a listener may still lead queues, and then serves them a few messages at a time.
+        let stations_bytes = usize::from(settings.pushes_messages()) * memory.stations_bytes();
         let catch_up_rate = settings.catch_up_rate;
         let decompressed_bytes = memory
             .decompression_bytes()

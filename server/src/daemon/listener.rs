@@ -38,6 +38,8 @@ pub(super) struct Listeners<T> {
     pub kafka: Option<T>,
     pub rocketmq: Option<T>,
     pub amqp: Option<T>,
+    pub openwire: Option<T>,
+    pub stomp: Option<T>,
     pub peers: Option<T>,
     pub http: Option<T>,
 }
@@ -69,6 +71,12 @@ impl Listeners<Wanted> {
                 for_clients,
             )?,
             amqp: resolve(settings.amqp_listen.as_ref(), "amqp-listen", for_clients)?,
+            openwire: resolve(
+                settings.openwire_listen.as_ref(),
+                "openwire-listen",
+                for_clients,
+            )?,
+            stomp: resolve(settings.stomp_listen.as_ref(), "stomp-listen", for_clients)?,
             peers: resolve(
                 settings.cluster_listen.as_ref(),
                 "cluster-listen",
@@ -84,6 +92,8 @@ impl Listeners<Wanted> {
             kafka: bind(self.kafka)?,
             rocketmq: bind(self.rocketmq)?,
             amqp: bind(self.amqp)?,
+            openwire: bind(self.openwire)?,
+            stomp: bind(self.stomp)?,
             peers: bind(self.peers)?,
             http: bind(self.http)?,
         })

@@ -268,6 +268,8 @@ impl Daemon {
             let others = [
                 (listeners.rocketmq, Protocol::RocketMq, "RocketMQ"),
                 (listeners.amqp, Protocol::Amqp, "AMQP"),
+                (listeners.openwire, Protocol::OpenWire, "OpenWire"),
+                (listeners.stomp, Protocol::Stomp, "STOMP"),
             ];
             for (bound, protocol, name) in others {
                 if let Some(bound) = bound {

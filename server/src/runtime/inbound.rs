@@ -22,7 +22,9 @@ const LENGTH_BYTES: usize = 4;
 /// One read may bring several small frames. It goes through the stack, so that a connection holds
 /// only as much memory as it has unprocessed bytes. Without room for those, it reads no further
 /// than the next frame's head.
-const READ_AHEAD_BYTES: usize = 16 << 10;
+pub(super) const READ_AHEAD_BYTES: usize = 16 << 10;
+/// How much is read then of a frame that has no length.
+const NIBBLE_BYTES: usize = 512;
 
 /// What a protocol says about its frames.
 #[derive(Debug, Clone, Copy)]
@@ -52,13 +54,13 @@ impl Framing {
 }
 
 pub(crate) struct Inbound {
-    socket: ReadHalf,
-    budget: Rc<Budget>,
-    framing: Framing,
-    timeouts: Timeouts,
+    pub(super) socket: ReadHalf,
+    pub(super) budget: Rc<Budget>,
+    pub(super) framing: Framing,
+    pub(super) timeouts: Timeouts,
     /// Read, and not yet part of a frame.
-    ahead: BytesMut,
-    ahead_lease: Option<Lease>,
+    pub(super) ahead: BytesMut,
+    pub(super) ahead_lease: Option<Lease>,
     stage: Stage,
     pace: Pace,
 }
@@ -185,7 +187,7 @@ impl Inbound {
         self.stage = Stage::Body(size, frame, lease);
     }
 
-    async fn read_ahead(&mut self) -> Result<(), Hangup> {
+    pub(super) async fn read_ahead(&mut self) -> Result<(), Hangup> {
         let (patience, expired) = match self.ahead.is_empty() {
             true => (self.timeouts.idle, Hangup::Idle),
             false => (self.timeouts.stall, Hangup::Stalled),
@@ -202,7 +204,12 @@ impl Inbound {
         let mut stack = [MaybeUninit::uninit(); READ_AHEAD_BYTES];
         let wanted = match self.budget.has_room_ahead(READ_AHEAD_BYTES) {
             true => READ_AHEAD_BYTES,
-            false => self.framing.prefix().0 + self.framing.head_bytes - self.ahead.len(),
+            false => match (self.framing.prefix().0 + self.framing.head_bytes)
+                .saturating_sub(self.ahead.len())
+            {
+                0 => NIBBLE_BYTES,
+                missing => missing,
+            },
         };
         let mut buffer = ReadBuf::uninit(&mut stack[..wanted]);
         ready!(Pin::new(&mut self.socket).poll_read(context, &mut buffer))?;

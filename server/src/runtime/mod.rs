@@ -1,6 +1,7 @@
 //! What every core needs, whatever it serves.
 
 mod budget;
+mod delimited;
 mod file_senders;
 mod inbound;
 mod lobby;
@@ -15,6 +16,7 @@ mod time;
 mod tls;
 
 pub(crate) use budget::{Budget, Lease, MemoryPlan, Usage};
+pub(crate) use delimited::Measure;
 pub(crate) use file_senders::FileSenders;
 pub(crate) use inbound::{Framing, Inbound};
 pub(crate) use lobby::{Lobby, Seat};

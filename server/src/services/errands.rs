@@ -42,6 +42,7 @@ pub(crate) enum Kind {
     Tidings,
     Watch,
     Look,
+    Conduct,
 }
 
 /// One core's way to the other nodes.
@@ -120,6 +121,7 @@ impl Services {
             Kind::Read => self.run_task::<relay::Read>(errand).await,
             Kind::Watch => self.run_task::<relay::Watch>(errand).await,
             Kind::Look => self.run_task::<relay::Look>(errand).await,
+            Kind::Conduct => self.run_task::<relay::Conduct>(errand).await,
             Kind::Seek => self.run_task::<relay::Seek>(errand).await,
             Kind::Decide => self.run_task::<relay::Decide>(errand).await,
             Kind::Lock => self.run_task::<relay::Lock>(errand).await,

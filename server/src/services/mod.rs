@@ -168,6 +168,7 @@ impl Directory {
         );
         let mail = (Post::new(here, self.locks), inboxes.locks);
         let relay = Rc::new(Relay {
+            transactions: transactions.clone(),
             locks: Locks::start(rules.lock_time, mail, partitions, controller),
             partitions: partitions.clone(),
             groups: groups.clone(),

@@ -69,6 +69,14 @@ pub struct Settings {
     #[arg(long, value_name = LIST, default_value = "/", value_parser = form::virtual_hosts)]
     pub amqp_vhosts: NameList,
 
+    /// Address on which to accept ActiveMQ's JMS clients, by OpenWire. Without it there are none.
+    #[arg(long, value_name = "HOST:PORT", value_parser = address::listen)]
+    pub openwire_listen: Option<HostPort>,
+
+    /// Address on which to accept STOMP clients. Without it there are none.
+    #[arg(long, value_name = "HOST:PORT", value_parser = address::listen)]
+    pub stomp_listen: Option<HostPort>,
+
     /// Address on which to serve metrics, health checks and the status page. Without it there are none.
     #[arg(long, value_name = "HOST:PORT", value_parser = address::listen)]
     pub http_listen: Option<HostPort>,
@@ -305,6 +313,13 @@ impl Settings {
 
     pub(crate) fn peers(&self) -> &[Peer] {
         self.peers.as_deref().unwrap_or_default()
+    }
+
+    /// Whether it has a listener for a protocol with named queues.
+    pub(crate) fn pushes_messages(&self) -> bool {
+        [&self.amqp_listen, &self.openwire_listen, &self.stomp_listen]
+            .iter()
+            .any(|it| it.is_some())
     }
 
     /// Where RocketMQ's clients reach this node, if it is `listening` for them there.

@@ -25,11 +25,11 @@ pub(super) fn check_security(settings: &Settings) -> Result<(), &'static str> {
             "RocketMQ clients have no passwords; add access-key to auth",
         ),
         (
-            settings.amqp_listen.is_some()
+            settings.pushes_messages()
                 && has_auth
                 && !settings.auth.contains(&Way::Plain)
                 && !takes_certificates,
-            "AMQP clients have no SCRAM; add plain to auth",
+            "AMQP, OpenWire and STOMP clients have no SCRAM; add plain to auth",
         ),
         (
             settings.tls_cert.is_some() != settings.tls_key.is_some(),

@@ -64,6 +64,8 @@ fn no_arguments_give_the_defaults() {
         rocketmq_advertise: None,
         rocketmq_queues: 4,
         amqp_listen: None,
+        openwire_listen: None,
+        stomp_listen: None,
         amqp_vhosts: vec!["/".into()],
         rocketmq_lock_time: Duration::from_secs(60),
         rocketmq_check_interval: Duration::from_secs(30),

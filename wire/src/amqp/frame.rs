@@ -5,7 +5,7 @@
 
 use super::fields::{Reader, Writer};
 use super::{DecodeError, Method};
-use crate::message::{PROPERTIES, Properties, Value, Width};
+use crate::message::{PROPERTIES, Properties, Property, Value, Width};
 
 /// What a client sends first, and a server answers if that was anything else.
 pub const GREETING: [u8; 8] = *b"AMQP\x00\x00\x09\x01";
@@ -23,6 +23,7 @@ const HEARTBEAT: u8 = 8;
 const END: u8 = 0xce;
 /// The only class that has content.
 const BASIC: u16 = 60;
+const PROPERTY_COUNT: usize = Property::ClusterId as usize + 1;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Frame<'a> {
@@ -136,9 +137,12 @@ pub fn put_header(
     body_bytes: usize,
     properties: &Properties<'_>,
 ) {
-    let given = PROPERTIES
+    // Another protocol's text may be too long for this one.
+    let fits =
+        |value: &Value<'_>| !matches!(value, Value::Text(text) if text.len() > u8::MAX.into());
+    let given = PROPERTIES[..PROPERTY_COUNT]
         .iter()
-        .filter_map(|it| Some((it.0, properties[it.0]?)));
+        .filter_map(|it| Some((it.0, properties[it.0].filter(fits)?)));
     put(output, HEADER, channel, |writer| {
         writer.write(BASIC);
         writer.write(0_u16);
@@ -161,11 +165,12 @@ impl<'a> Properties<'a> {
     pub fn decode(bytes: &'a [u8]) -> Result<Self, DecodeError> {
         let (mut reader, mut properties) = (Reader::new(bytes), Self::default());
         let flags = reader.read::<u16>()?;
-        if flags % flag(PROPERTIES.len() - 1) != 0 {
+        if flags % flag(PROPERTY_COUNT - 1) != 0 {
             return Err(DecodeError::UnknownContent);
         }
         for (property, letter, _) in PROPERTIES
             .into_iter()
+            .take(PROPERTY_COUNT)
             .filter(|it| flags & flag(it.0 as usize) != 0)
         {
             properties[property] = Some(match letter {

@@ -12,7 +12,7 @@ mod text;
 
 use bytes::Bytes;
 pub(crate) use properties::PROPERTIES;
-pub use properties::{Properties, Property};
+pub use properties::{PERSISTENT, Properties, Property, TRANSIENT};
 use serde::{Deserialize, Serialize};
 pub use table::{
     Array, ArrayBuf, DEPTH_MAX, NAME_BYTES_MAX, Table, TableBuf, TableError, Value, Width,
@@ -48,6 +48,9 @@ pub struct Traits {
     pub body_bytes: usize,
     pub priority: u8,
     pub lifetime_ms: Option<u64>,
+    /// Stands for its group, and for few others.
+    pub group: Option<u16>,
+    pub ends_group: bool,
 }
 
 impl Traits {
@@ -71,6 +74,12 @@ impl Traits {
                 }
                 Some(name) if name == name_of(Property::Expiration) => {
                     traits.lifetime_ms = number(header)
+                }
+                Some(name) if name == name_of(Property::Group) => {
+                    traits.group = header.value.map(|it| crc32c::crc32c(it) as u16)
+                }
+                Some(name) if name == name_of(Property::GroupSequence) => {
+                    traits.ends_group = number::<i32>(header).is_some_and(|it| it < 0)
                 }
                 _ => {}
             }
@@ -186,7 +195,6 @@ impl Message {
                     (types, has_headers) = (value.unwrap_or_default(), true)
                 }
                 Some(&(property, letter, _)) => {
-                    let value = value.filter(|it| it.len() <= NAME_BYTES_MAX);
                     envelope.properties[property] = value.and_then(|it| text::read(letter, it));
                 }
                 None if name == EXCHANGE.as_bytes() => {

@@ -2,9 +2,9 @@
 
 use std::ops::{Index, IndexMut};
 
-use super::table::{Table, Value};
+use super::table::{Table, Value, Width};
 
-/// In the order that AMQP has them in.
+/// First AMQP's, in its order, and then those that only JMS has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Property {
     ContentType,
@@ -22,11 +22,24 @@ pub enum Property {
     UserId,
     AppId,
     ClusterId,
+    /// Which kind of JMS message has the body.
+    Form,
+    /// The messages of a group go to one consumer. A negative sequence ends that.
+    Group,
+    GroupSequence,
+    /// In milliseconds since 1970, by its sender's clock.
+    SentAt,
+    ExpiresAt,
 }
 
-/// Each with its type's letter, and the name of its record header after [`super::PREFIX`]. Text has at
-/// most 255 bytes. The record header of the headers has their types.
-pub(crate) const PROPERTIES: [(Property, u8, &str); 14] = [
+/// The value of [`Property::DeliveryMode`] for a message that is to outlast a restart.
+pub const PERSISTENT: Value<'static> = Value::Integer(Width::U8, 2);
+pub const TRANSIENT: Value<'static> = Value::Integer(Width::U8, 1);
+const USUAL_PRIORITY: i64 = 4;
+
+/// Each with its type's letter, and the name of its record header after [`super::PREFIX`]. The
+/// record header of the headers has their types.
+pub(crate) const PROPERTIES: [(Property, u8, &str); 19] = [
     (Property::ContentType, b'S', "content-type"),
     (Property::ContentEncoding, b'S', "content-encoding"),
     (Property::Headers, b'F', "types"),
@@ -41,6 +54,11 @@ pub(crate) const PROPERTIES: [(Property, u8, &str); 14] = [
     (Property::UserId, b'S', "user-id"),
     (Property::AppId, b'S', "app-id"),
     (Property::ClusterId, b'S', "cluster-id"),
+    (Property::Form, b'S', "form"),
+    (Property::Group, b'S', "group"),
+    (Property::GroupSequence, b'I', "group-sequence"),
+    (Property::SentAt, b'l', "sent-at"),
+    (Property::ExpiresAt, b'l', "expires-at"),
 ];
 
 /// Each that is there has a value of its own type.
@@ -52,6 +70,46 @@ impl<'a> Properties<'a> {
         self[Property::Headers]
             .and_then(Value::as_table)
             .unwrap_or_default()
+    }
+
+    pub fn text(&self, property: Property) -> Option<&'a str> {
+        self[property]?.as_text()
+    }
+
+    pub fn number(&self, property: Property) -> Option<i64> {
+        self[property]?.as_integer()
+    }
+
+    /// One that says nothing, as a Kafka client's does not, is.
+    pub fn is_persistent(&self) -> bool {
+        self[Property::DeliveryMode] != Some(TRANSIENT)
+    }
+
+    /// As JMS has it.
+    pub fn priority(&self) -> i64 {
+        self.number(Property::Priority)
+            .map_or(USUAL_PRIORITY, |it| it.min(9))
+    }
+
+    /// What a selector means by `name`.
+    pub fn look_up(&self, name: &str) -> Option<Value<'a>> {
+        let number = |property| Some(Value::long(self.number(property).unwrap_or(0)));
+        match name {
+            "JMSCorrelationID" => self[Property::CorrelationId],
+            "JMSDeliveryMode" => Some(Value::text(if self.is_persistent() {
+                "PERSISTENT"
+            } else {
+                "NON_PERSISTENT"
+            })),
+            "JMSExpiration" => number(Property::ExpiresAt),
+            "JMSMessageID" => self[Property::MessageId],
+            "JMSPriority" => Some(Value::long(self.priority())),
+            "JMSTimestamp" => number(Property::SentAt),
+            "JMSType" => self[Property::Type],
+            "JMSXGroupID" => self[Property::Group],
+            "JMSXGroupSeq" => number(Property::GroupSequence),
+            _ => self.headers().get(name),
+        }
     }
 
     #[must_use]

@@ -338,6 +338,9 @@ impl<'a, N: AsRef<[u8]>> FromIterator<(N, Value<'a>)> for TableBuf {
 pub struct ArrayBuf(Vec<u8>);
 
 impl ArrayBuf {
+    pub fn push(&mut self, value: Value<'_>) {
+        value.write(&mut self.0);
+    }
     pub fn as_value(&self) -> Value<'_> {
         Value::Array(Array(&self.0))
     }

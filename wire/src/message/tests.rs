@@ -438,7 +438,8 @@ fn a_kafka_client_can_give_properties_and_one_that_does_not_fit_is_left_out() {
             Traits {
                 body_bytes: 0,
                 priority,
-                lifetime_ms
+                lifetime_ms,
+                ..Traits::default()
             }
         );
     }

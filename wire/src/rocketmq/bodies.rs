@@ -35,6 +35,7 @@ macro_rules! bodies {
 
 /// Values of a subscription's `language`, and of a consumer's `model`, `manner` and `beginning`.
 pub const TAG_LANGUAGE: &str = "TAG";
+pub const SQL_LANGUAGE: &str = "SQL92";
 pub const BROADCASTING: &str = "BROADCASTING";
 pub const PUSH: &str = "CONSUME_PASSIVELY";
 pub const FROM_LAST: &str = "CONSUME_FROM_LAST_OFFSET";
@@ -69,6 +70,10 @@ bodies! {
         language = "expressionType": String,
         /// It grows with each change.
         version = "subVersion": i64,
+    }
+
+    struct FilterCheck {
+        subscription = "subscriptionData": Subscription,
     }
 
     struct Consumers {

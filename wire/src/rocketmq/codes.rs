@@ -58,5 +58,6 @@ pub mod result {
     pub const OFFSET_MOVED: i16 = 21;
     pub const NO_OFFSET: i16 = 22;
     pub const BAD_FILTER: i16 = 23;
+    pub const NO_SUBSCRIPTION: i16 = 24;
     pub const INVALID_PARAMETER: i16 = 29;
 }

@@ -193,6 +193,16 @@ fn require_same(differences: &[(&str, bool)], of: &str) -> Outcome {
 }
 
 pub(super) fn require_same_queue(old: &QueueRules, new: &QueueRules, of: &str) -> Outcome {
+    // Nobody has chosen the rules of one that JMS has made, so asking for no more than a durable one will do.
+    if old.is_implicit
+        && *new
+            == (QueueRules {
+                is_durable: true,
+                ..QueueRules::default()
+            })
+    {
+        return Ok(());
+    }
     let differences = [
         ("durable", old.is_durable != new.is_durable),
         ("auto_delete", old.auto_delete != new.auto_delete),

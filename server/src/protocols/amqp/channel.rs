@@ -74,7 +74,8 @@ pub(super) struct Channel {
     pub unacked: BTreeMap<u64, Claim>,
     tag_count: u64,
     /// The queues that may have verdicts of this channel which are not stored yet.
-    pub unsynced: BTreeSet<QueueId>,
+    /// Each is with the claim of its latest, unless that needed none.
+    pub unsynced: BTreeMap<QueueId, Option<Claim>>,
     /// What an empty name stands for.
     pub last_queue: Option<Arc<str>>,
     /// The one for direct replies.
@@ -94,7 +95,7 @@ impl Channel {
             held_back: VecDeque::new(),
             unacked: BTreeMap::new(),
             tag_count: 0,
-            unsynced: BTreeSet::new(),
+            unsynced: BTreeMap::new(),
             last_queue: None,
             reply_queue: None,
             _lease: lease,

@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use corewood_wire::amqp::{Code, DecodeError, Method, MethodId};
 
-use crate::cluster::ChangeError;
-use crate::runtime::Hangup;
+use crate::cluster::{ChangeError, Rejection};
+use crate::protocols::push;
 use crate::services::stations::Refusal;
 
 pub(super) type Outcome<T = ()> = Result<T, Exception>;
@@ -86,41 +86,23 @@ impl From<DecodeError> for Exception {
 
 impl From<ChangeError> for Exception {
     fn from(error: ChangeError) -> Self {
-        Self::new(Code::ResourceError, error.to_string())
+        match error {
+            ChangeError::Rejected(Rejection::InvalidSetting(text)) => Self::precondition(text),
+            error => Self::new(Code::ResourceError, error.to_string()),
+        }
     }
 }
 
-/// Why a connection ends.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Ending {
-    #[error(transparent)]
-    Hangup(Hangup),
-    /// Its text has the client's own names.
-    #[error("{:?}", .0.to_string())]
-    Exception(#[from] Exception),
-    #[error("the client has asked for that")]
-    Asked,
-    #[error("it does not speak AMQP 0-9-1")]
-    Stranger,
-    #[error("the server is shutting down")]
-    Draining,
-}
+pub(super) type Ending = push::Ending<Exception>;
 
-impl From<Hangup> for Ending {
-    fn from(hangup: Hangup) -> Self {
-        match hangup {
-            Hangup::Oversized { size, limit } => Exception::new(
-                Code::FrameError,
-                format!("a frame has {size} bytes; the limit is {limit}"),
-            )
-            .into(),
-            hangup => Self::Hangup(hangup),
-        }
+impl From<Exception> for Ending {
+    fn from(exception: Exception) -> Self {
+        Self::Fault(exception)
     }
 }
 
 impl From<DecodeError> for Ending {
     fn from(error: DecodeError) -> Self {
-        Self::Exception(error.into())
+        Self::Fault(error.into())
     }
 }

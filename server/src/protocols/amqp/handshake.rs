@@ -6,18 +6,16 @@ use std::time::Duration;
 use corewood_wire::amqp::{Code, FRAME_BYTES_MIN, Frame, GREETING, Method, Payload};
 use corewood_wire::kafka::sasl::PLAIN;
 use corewood_wire::message::{Table, TableBuf, Value};
-use tokio::time::sleep;
 
 use super::exception::{Ending, Exception};
-use crate::protocols::Broker;
+use crate::protocols::{Broker, push};
 use crate::runtime::{Inbound, Outbound};
 use crate::services::access::Visitor;
 
 const CHANNELS_MAX: u16 = 2047;
 const FRAME_BYTES_MAX: u32 = 128 << 10;
 const HEARTBEAT_SECONDS: u16 = 60;
-/// Slows down guessing.
-const REFUSAL_DELAY: Duration = Duration::from_millis(100);
+
 const AMQPLAIN: &str = "AMQPLAIN";
 const EXTERNAL: &str = "EXTERNAL";
 const CAPABILITIES: [&str; 9] = [
@@ -86,7 +84,7 @@ impl Handshake<'_> {
                     channel: 0,
                     payload: Payload::Method(method),
                 } => take(self, method).await.map_err(|ending| match ending {
-                    Ending::Exception(it) => it.caused_by(method.id()).into(),
+                    Ending::Fault(it) => it.caused_by(method.id()).into(),
                     ending => ending,
                 }),
                 _ => Err(
@@ -164,8 +162,6 @@ impl Handshake<'_> {
             return Err(unexpected("connection.start-ok"));
         };
         let Some(user) = self.log_in(mechanism, response).await else {
-            self.broker.partitions.meters.counts().failed_logins += 1;
-            sleep(REFUSAL_DELAY).await;
             let text = format!(
                 "Login was refused using authentication mechanism {mechanism}. Check the user's name and password"
             );
@@ -206,16 +202,10 @@ impl Handshake<'_> {
                 _ => return None,
             },
         };
-        if self.broker.access.is_enabled() {
-            let policy = self.broker.partitions.catalog().policy.clone();
-            self.visitor.log_in(
-                self.broker
-                    .access
-                    .check_password(&policy, name, password)
-                    .await
-                    .ok()?,
-            );
-        }
+        let user = push::log_in(self.broker, None, Some((name, password)))
+            .await
+            .ok()?;
+        user.into_iter().for_each(|it| self.visitor.log_in(it));
         Some(name.into())
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! | Part | Job |
 //! |---|---|
-//! | `handshake`, `connection`, `outbox` | frames in and out |
+//! | `handshake`, `connection`, `output` | frames in and out |
 //! | `session`, `channel` | what lasts as long as a connection, and as a channel |
 //! | `handlers` | what the client sends |
 //! | `news` | what the stations send |
@@ -15,7 +15,7 @@ mod exception;
 mod handlers;
 mod handshake;
 mod news;
-mod outbox;
+mod output;
 mod session;
 
 pub(crate) use connection::serve;

@@ -10,49 +10,44 @@ use super::exception::{Exception, Outcome};
 use super::handlers::{self, PUBLISH, Sent};
 use super::session::{Consumer, Session};
 use crate::cluster::topology::Queue;
-use crate::services::stations::{ConsumerId, Credit, News, Parcel, Refusal, Verdict};
+use crate::services::stations::{ConsumerId, Credit, News, Parcel, Refusal};
 
 const RETURNS: &str = "x-delivery-count";
 
 impl Session {
-    /// Goes on until the connection has to end. It may then be called again.
-    pub(super) async fn hear_news(&self) -> Exception {
-        loop {
-            let (news, mut confirming) = (self.patron.news().await, BTreeSet::new());
-            let mut outcome = self.review();
-            for item in news {
-                match item {
-                    News::Delivery(consumer, parcel, credit) if outcome.is_ok() => {
-                        self.take_delivery(consumer, parcel, credit)
-                    }
-                    News::Delivery(_, parcel, credit) => self.give_back(parcel, credit),
-                    News::Published(sent, answer) => {
-                        confirming.extend(sent.number.map(|_| sent.channel));
-                        outcome = outcome.and(self.take_answer(sent, answer));
-                    }
-                    News::Cancelled(consumer) => self.cancelled(consumer),
+    /// A failure ends the connection.
+    pub(super) fn take_news(&self, news: Vec<News<Sent>>) -> Outcome {
+        let mut confirming = BTreeSet::new();
+        let mut outcome = self.review();
+        for item in news {
+            match item {
+                News::Delivery(consumer, parcel, credit) if outcome.is_ok() => {
+                    self.take_delivery(consumer, parcel, credit)
                 }
-            }
-            for number in confirming {
-                if let Some(Channel {
-                    mode: Mode::Confirm(confirms),
-                    ..
-                }) = self.channels.borrow_mut().get_mut(&number)
-                {
-                    confirms
-                        .take_acks()
-                        .for_each(|ack| self.outbox.put(number, ack));
+                News::Delivery(_, parcel, credit) => self.give_back(&parcel, credit),
+                News::Published(sent, answer) => {
+                    confirming.extend(sent.number.map(|_| sent.channel));
+                    outcome = outcome.and(self.take_answer(sent, answer));
                 }
-            }
-            if let Err(exception) = outcome {
-                return exception;
+                News::Cancelled(consumer, _) => self.cancelled(consumer),
+                // It never pulls, and acks that come too late do no harm.
+                News::Dry(_) | News::Lost => {}
             }
         }
+        for number in confirming {
+            if let Some(Channel {
+                mode: Mode::Confirm(confirms),
+                ..
+            }) = self.channels.borrow_mut().get_mut(&number)
+            {
+                confirms.take_acks().for_each(|ack| self.put(number, ack));
+            }
+        }
+        outcome
     }
 
     fn take_answer(&self, sent: Sent, answer: Result<(), Refusal>) -> Outcome {
-        self.unanswered_bytes.update(|it| it - sent.bytes);
-        self.answered.notify_waiters();
+        self.note_answer(sent.bytes);
         self.broker
             .partitions
             .meters
@@ -66,7 +61,7 @@ impl Session {
             (Some(Mode::Confirm(confirms)), Some(tag), answer) => {
                 confirms.conclude(tag, answer.is_ok());
                 if let Err(refusal) = answer {
-                    self.outbox.put(
+                    self.put(
                         sent.channel,
                         Method::BasicNack {
                             multiple: false,
@@ -94,16 +89,10 @@ impl Session {
         Ok(())
     }
 
-    pub(super) fn give_back(&self, parcel: Parcel, credit: Credit) {
-        self.patron
-            .settle(parcel.claim.as_slice(), Verdict::GiveBack);
-        self.patron.pass(&[credit]);
-    }
-
     fn take_delivery(&self, id: ConsumerId, parcel: Parcel, credit: Credit) {
         let consumers = self.consumers.borrow();
         let Some(consumer) = consumers.get(&id) else {
-            return self.give_back(parcel, credit);
+            return self.give_back(&parcel, credit);
         };
         let mut channel = self.channel(consumer.channel);
         // One that is done with already has no need of room, and must not be kept until its consumer is gone.
@@ -126,7 +115,7 @@ impl Session {
                     self.deliver(&mut channel, consumer, &parcel, credit)
                 }
                 Some(_) => channel.held_back.push_back((id, parcel, credit)),
-                None => self.give_back(parcel, credit),
+                None => self.give_back(&parcel, credit),
             }
         }
     }
@@ -141,7 +130,7 @@ impl Session {
                 tag,
                 redelivered,
             };
-            self.outbox.put_message(
+            self.put_message(
                 consumer.channel,
                 method,
                 (&parcel.message, envelope),
@@ -168,7 +157,7 @@ impl Session {
             .remove_consumer(id)
             .filter(|it| it.is_announced && self.accord.hears_of_cancels)
         {
-            self.outbox.put(
+            self.put(
                 consumer.channel,
                 Method::BasicCancel {
                     consumer: &consumer.tag,

@@ -7,8 +7,10 @@
 //! |---|---|
 //! | `records` | append, read, look up, decide and lock |
 //! | `offsets` | commit and fetch a group's offsets |
+//! | `conduct` | begin and end a transaction |
 //! | `watch` | wait for a partition to grow |
 
+mod conduct;
 mod offsets;
 mod records;
 mod watch;
@@ -16,6 +18,7 @@ mod watch;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+pub(crate) use conduct::{Conduct, Step};
 use corewood_storage::{Bounds, LogError, LogId};
 use corewood_wire::Offset;
 pub(crate) use offsets::{Commit, Committed};
@@ -29,6 +32,7 @@ use super::errands::{Couriers, Kind};
 use super::groups::Groups;
 use super::held::Held;
 use super::locks::Locks;
+use super::transactions::Transactions;
 use crate::cluster::NodeId;
 use crate::partitions::{PartitionError, Partitions, Subscription, Tag, Target};
 
@@ -82,6 +86,7 @@ pub(crate) struct Relay {
     pub(super) partitions: Rc<Partitions>,
     pub(super) groups: Rc<Groups>,
     pub(super) held: Held,
+    pub(super) transactions: Rc<Transactions>,
     pub(super) locks: Rc<Locks>,
     pub(super) couriers: Rc<Couriers>,
     pub(super) budget: Rc<Budget>,

@@ -44,6 +44,7 @@ impl Task for Write {
             relay.target(self.log)?,
             self.batch.clone(),
             self.hold.clone(),
+            true,
         );
         Ok(written
             .map_err(|error| Fault::Refused(error.to_string()))?
@@ -59,12 +60,13 @@ impl Relay {
         target: Target,
         batch: Bytes,
         hold: Option<Hold>,
+        heeds_replication_mode: bool,
     ) -> Result<impl Future<Output = Result<Offset, PartitionError>> + use<>, BatchError> {
         let (now, mut intake) = (runtime::now(), Intake::default());
         let mut append = self.partitions.prepare(hosted, target, batch, true, now)?;
         self.held
             .sift(hosted, &mut append, hold, &mut intake, now)?;
-        let acks = match hosted.settings.replication_async {
+        let acks = match hosted.settings.replication_async && heeds_replication_mode {
             true => Acks::Leader,
             false => Acks::All(FOLLOWERS_WAIT_MAX),
         };

@@ -69,6 +69,11 @@ impl Arrivals {
         !self.waiting.is_empty()
     }
 
+    /// Of the first that waits.
+    pub(super) fn next_bytes(&self) -> Option<usize> {
+        Some(weight(&self.waiting.front()?.message))
+    }
+
     pub(super) fn push(&mut self, arrival: Arrival) {
         self.pending += arrival.amount();
         self.taken += arrival.amount().messages;

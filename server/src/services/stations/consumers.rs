@@ -1,15 +1,31 @@
 //! The lines of a station, their consumers, and whose turn it is. No I/O.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+use corewood_wire::Timestamp;
+use corewood_wire::message::{Message, TableBuf};
 
 use super::memory::Share;
-use super::orders::{ConsumerId, LineId, Refusal, Slot, Terms};
+use super::orders::{ConsumerId, Delivery, LineId, Refusal, Slot, Terms, weight};
+use super::stock::{Handing, Progress, Stock};
 
 /// Of the deliveries that a line has not passed on. There can always be one.
 const WINDOW_BYTES: usize = 512 << 10;
 /// What a line takes, and a consumer.
 const MEMBER_BYTES: usize = 256;
+
+const GROUP_BYTES: usize = 64;
+
+pub(super) type Key = (LineId, ConsumerId);
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Pull {
+    pub count: u32,
+    pub deadline: Timestamp,
+    /// See [`Arrivals::mark`](super::arrivals::Arrivals::mark).
+    pub mark: u64,
+}
 
 /// The higher priority first, and then the one that has waited longer.
 type Rank = (Reverse<i64>, u64);
@@ -20,6 +36,8 @@ struct Consumer {
     seniority: u64,
     held: u32,
     rank: Option<Rank>,
+    progress: Progress,
+    pull: Option<Pull>,
 }
 
 #[derive(Debug, Default)]
@@ -38,7 +56,14 @@ pub(super) struct Consumers {
     by_seniority: BTreeMap<u64, (LineId, ConsumerId)>,
     /// Counts up, for ranks and seniority.
     clock: u64,
-    /// Only the most senior gets messages.
+    /// Those that stand alone, by seniority. While there are any, only the first gets messages.
+    claimants: BTreeMap<u64, Key>,
+    /// Who has each group.
+    groups: BTreeMap<u16, Key>,
+    pulls: BTreeSet<(Timestamp, Key)>,
+    /// Some consumer has passed a message over.
+    has_progress: bool,
+    /// All stand alone.
     has_one_active: bool,
     has_exclusive: bool,
     held_count: u64,
@@ -54,6 +79,10 @@ impl Consumers {
             rota: BTreeMap::new(),
             by_seniority: BTreeMap::new(),
             clock: 0,
+            claimants: BTreeMap::new(),
+            groups: BTreeMap::new(),
+            pulls: BTreeSet::new(),
+            has_progress: false,
             has_exclusive: false,
             held_count: 0,
             unpassed_bytes: 0,
@@ -141,24 +170,29 @@ impl Consumers {
         id: ConsumerId,
         terms: Terms,
     ) -> Result<(), Refusal> {
-        if self.has_exclusive || (terms.is_exclusive && self.count() > 0) {
+        if !terms.browses && (self.has_exclusive || (terms.is_exclusive && self.count() > 0)) {
             return Err(Refusal::Exclusive);
         }
         self.cancel(line, id);
         self.clock += 1;
         let seniority = self.clock;
-        self.line(line).consumers.insert(
-            id,
-            Consumer {
-                held: 0,
-                rank: None,
-                terms,
-                seniority,
-            },
-        );
-        self.by_seniority.insert(seniority, (line, id));
-        self.has_exclusive = terms.is_exclusive;
-        self.share.add(MEMBER_BYTES);
+        if !terms.browses {
+            self.by_seniority.insert(seniority, (line, id));
+            self.claimants.extend(
+                (self.has_one_active || terms.stands_alone).then_some((seniority, (line, id))),
+            );
+            self.has_exclusive = terms.is_exclusive;
+        }
+        let consumer = Consumer {
+            held: 0,
+            rank: None,
+            progress: Progress::default(),
+            pull: None,
+            terms,
+            seniority,
+        };
+        self.share.add(consumer.bytes());
+        self.line(line).consumers.insert(id, consumer);
         self.enlist(line, id);
         Ok(())
     }
@@ -166,21 +200,182 @@ impl Consumers {
     /// What it holds stays with its line.
     pub(super) fn cancel(&mut self, line: LineId, id: ConsumerId) {
         self.delist(line, id);
-        if let Some(consumer) = self.line(line).consumers.remove(&id) {
-            self.by_seniority.remove(&consumer.seniority);
-            self.has_exclusive = false;
-            self.share.remove(MEMBER_BYTES);
+        self.set_pull((line, id), None);
+        let Some(consumer) = self.line(line).consumers.remove(&id) else {
+            return;
+        };
+        self.share.remove(consumer.bytes());
+        self.has_exclusive &= self.by_seniority.remove(&consumer.seniority).is_none();
+        self.end_groups(|_, owner| owner == (line, id));
+        if self.claimants.remove(&consumer.seniority).is_some() {
+            self.wake_active();
         }
-        if let Some(&(line, id)) = self.by_seniority.values().next() {
-            self.enlist(line, id);
+    }
+
+    /// The first that stands alone, or else all.
+    fn wake_active(&mut self) {
+        let active = match self.claimants.values().next() {
+            Some(&first) => vec![first],
+            None => self.by_seniority.values().copied().collect(),
+        };
+        active
+            .into_iter()
+            .for_each(|(line, id)| self.enlist(line, id));
+    }
+
+    fn consumer(&mut self, (line, id): Key) -> Option<&mut Consumer> {
+        self.line(line).consumers.get_mut(&id)
+    }
+
+    /// Their messages are then for anybody, also for those who have passed them over.
+    fn end_groups(&mut self, ends: impl Fn(u16, Key) -> bool) {
+        let count = self.groups.len();
+        self.groups.retain(|&group, &mut owner| !ends(group, owner));
+        if self.groups.len() < count {
+            self.share.remove(GROUP_BYTES * (count - self.groups.len()));
+            self.rewind(|progress| *progress = Progress::default());
         }
+    }
+
+    /// A browser never goes back.
+    pub(super) fn rewind(&mut self, change: impl Fn(&mut Progress)) {
+        if self.has_progress {
+            let consumers = self
+                .lines
+                .values_mut()
+                .flat_map(|it| it.consumers.values_mut());
+            consumers
+                .filter(|it| !it.terms.browses)
+                .for_each(|it| change(&mut it.progress));
+        }
+    }
+
+    pub(super) fn set_pull(&mut self, key: Key, new: Option<Pull>) {
+        let Some(consumer) = self.consumer(key) else {
+            return;
+        };
+        if let Some(old) = std::mem::replace(&mut consumer.pull, new) {
+            self.pulls.remove(&(old.deadline, key));
+        }
+        if let Some(new) = new {
+            self.pulls.insert((new.deadline, key));
+            self.enlist(key.0, key.1);
+        }
+    }
+
+    /// The pulls whose time is over, each with its mark and whether its consumer stands by.
+    pub(super) fn due_pulls(&self, now: Timestamp) -> Vec<(Key, u64, bool)> {
+        let due = self.pulls.iter().take_while(|it| it.0 <= now);
+        let describe = |&(_, key): &(Timestamp, Key)| {
+            let consumer = &self.lines[&key.0].consumers[&key.1];
+            Some((key, consumer.pull?.mark, !self.is_active(consumer)))
+        };
+        due.filter_map(describe).collect()
+    }
+
+    pub(super) fn next_deadline(&self, now: Timestamp) -> Option<Timestamp> {
+        self.pulls.iter().map(|it| it.0).find(|it| *it > now)
+    }
+
+    fn is_active(&self, consumer: &Consumer) -> bool {
+        consumer.terms.browses
+            || self
+                .claimants
+                .keys()
+                .next()
+                .is_none_or(|it| *it == consumer.seniority)
+    }
+
+    /// Gives `key` its next message, if `stock` has that at hand. Otherwise it gives whether the consumer would
+    /// have taken any.
+    pub(super) fn serve(
+        &mut self,
+        key @ (line, id): Key,
+        stock: &mut Stock,
+        now: Timestamp,
+    ) -> Result<Delivery, bool> {
+        let (groups, is_alone) = (&self.groups, !self.claimants.is_empty());
+        let consumer = self
+            .lines
+            .get_mut(&line)
+            .and_then(|it| it.consumers.get_mut(&id))
+            .expect("it is in the rota");
+        let Consumer {
+            terms, progress, ..
+        } = consumer;
+        let wants = |group: Option<u16>, message: Option<&Message>| match &terms.selector {
+            _ if !terms.browses
+                && !is_alone
+                && group
+                    .and_then(|it| groups.get(&it))
+                    .is_some_and(|it| *it != key) =>
+            {
+                Some(false)
+            }
+            None => Some(true),
+            Some(selector) => {
+                let mut table = TableBuf::default();
+                let properties = message?.open("", &mut table).properties;
+                Some(selector.matches(|name| properties.look_up(name)))
+            }
+        };
+        let found = stock.find(progress, wants, now);
+        self.has_progress |= progress.is_begun();
+        let (slot, group) = found.ok_or(!progress.is_begun())?;
+        let handing = match (terms.browses, terms.never_acks) {
+            (true, _) => Handing::Copy,
+            (_, true) => Handing::Finish,
+            _ => Handing::Hold,
+        };
+        if handing == Handing::Copy {
+            progress.pass(slot);
+        }
+        let delivery = stock
+            .hand_out(slot, handing)
+            .expect("it was just found warm");
+        if let Some(pull) = consumer.pull {
+            self.set_pull(
+                key,
+                Some(Pull {
+                    count: pull.count - 1,
+                    ..pull
+                })
+                .filter(|it| it.count > 0),
+            );
+        }
+        match group.filter(|_| handing != Handing::Copy) {
+            Some(group) if delivery.message.traits().ends_group => {
+                self.end_groups(|it, _| it == group)
+            }
+            Some(group) if self.groups.insert(group, key).is_none() => self.share.add(GROUP_BYTES),
+            _ => {}
+        }
+        if delivery.is_held {
+            self.hold(line, Some(id), slot);
+        }
+        self.sent(line, id, weight(&delivery.message));
+        Ok(delivery)
+    }
+
+    /// Takes `key` out of the rota, and gives what puts it back in its place.
+    pub(super) fn park(&mut self, key: Key) -> Option<(Rank, Key)> {
+        self.rota
+            .remove_entry(&self.lines[&key.0].consumers[&key.1].rank?)
+    }
+
+    pub(super) fn unpark(&mut self, parked: &[(Rank, Key)]) {
+        self.rota.extend(parked.iter().copied());
+    }
+
+    pub(super) fn group_count(&self) -> usize {
+        self.groups.len()
     }
 
     pub(super) fn set_prefetch(&mut self, line: LineId, id: ConsumerId, prefetch: u32) {
         self.line(line)
             .consumers
             .entry(id)
-            .and_modify(|it| it.terms.prefetch = prefetch);
+            .and_modify(|it| it.terms.set_prefetch(prefetch));
         self.enlist(line, id);
     }
 
@@ -198,8 +393,8 @@ impl Consumers {
         waiting.into_iter().for_each(|it| self.enlist(id, it));
     }
 
-    /// The one that is to get the next message, and whether it never acks.
-    pub(super) fn next(&mut self) -> Option<(LineId, ConsumerId, bool)> {
+    /// The one whose turn it is.
+    pub(super) fn next(&mut self) -> Option<Key> {
         if self.unpassed_bytes > 0 && self.share.is_overdrawn() {
             return None;
         }
@@ -207,20 +402,18 @@ impl Consumers {
             let &(line_id, id) = self.rota.values().next()?;
             let line = &self.lines[&line_id];
             let (consumer, unpassed) = (&line.consumers[&id], line.unpassed_bytes);
-            let is_active = !self.has_one_active
-                || self.by_seniority.keys().next() == Some(&consumer.seniority);
-            if is_active
+            if self.is_active(consumer)
                 && consumer.has_room()
                 && (unpassed == 0 || (unpassed < WINDOW_BYTES && self.share.has_room(0)))
             {
-                return Some((line_id, id, consumer.terms.never_acks));
+                return Some((line_id, id));
             }
             self.delist(line_id, id);
         }
     }
 
     /// `consumer` has been sent a message of that `weight`, and goes to the back.
-    pub(super) fn sent(&mut self, line: LineId, consumer: ConsumerId, weight: usize) {
+    fn sent(&mut self, line: LineId, consumer: ConsumerId, weight: usize) {
         self.line(line).unpassed_bytes += weight;
         self.unpassed_bytes += weight;
         self.share.add(weight);
@@ -259,6 +452,13 @@ impl Consumers {
 
 impl Consumer {
     fn has_room(&self) -> bool {
-        self.terms.prefetch == 0 || self.held < self.terms.prefetch
+        match self.terms.pulls {
+            true => self.pull.is_some(),
+            false => self.terms.prefetch == 0 || self.held < self.terms.prefetch,
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        MEMBER_BYTES + self.terms.selector.as_ref().map_or(0, |it| it.bytes())
     }
 }

@@ -8,6 +8,8 @@ use crate::cluster::topology::{Queue, Route, Topology};
 const HISTORY: &str = "x-death";
 /// A message that goes round through ever new queues forgets the oldest.
 const HISTORY_MAX: usize = 64;
+/// The queue for the dead letters of JMS.
+pub(crate) const SHARED_DEAD_LETTERS: &str = "ActiveMQ.DLQ";
 /// Further routing keys, which consumers are shown.
 pub(crate) const COPIES: &str = "CC";
 
@@ -17,12 +19,13 @@ pub(super) enum Death {
     Expired,
     Overflow,
     DeliveryLimit,
+    Poisoned,
 }
 
 impl Death {
     fn name(self) -> &'static str {
         match self {
-            Self::Rejected => "rejected",
+            Self::Rejected | Self::Poisoned => "rejected",
             Self::Expired => "expired",
             Self::Overflow => "maxlen",
             Self::DeliveryLimit => "delivery_limit",
@@ -102,9 +105,14 @@ pub(super) fn write_letter(
         headers.push(last, Value::text(value));
     }
 
+    if let Some(time) = old.properties[Property::ExpiresAt] {
+        headers.push("originalExpiration", time);
+    }
+    let is_shared = rules.is_implicit || rules.dead_letter_exchange.is_none();
     let keys = rules
         .dead_letter_key
         .as_deref()
+        .or(is_shared.then_some(SHARED_DEAD_LETTERS))
         .map_or(old_keys, |it| vec![it]);
     let mut letter = Envelope {
         exchange: rules.dead_letter_exchange.as_deref().unwrap_or_default(),
@@ -113,11 +121,12 @@ pub(super) fn write_letter(
         body: old.body,
     };
     letter.properties[Property::Expiration] = None;
+    letter.properties[Property::ExpiresAt] = None;
     topology.route(
         &queue.space,
         letter.exchange,
         &keys,
-        headers.as_table(),
+        &letter.properties,
         routes,
     );
     let unrejected = history
@@ -127,7 +136,9 @@ pub(super) fn write_letter(
         unrejected
             .filter_map(|it| Some(topology.queue_named(&queue.space, text(*it, "queue")?)?.id)),
     );
-    routes.retain(|it| !cycle.contains(&it.queue));
+    routes.retain(|it| {
+        !cycle.contains(&it.queue) && (!is_shared || letter.properties.is_persistent())
+    });
     Message::seal(&letter, now)
 }
 

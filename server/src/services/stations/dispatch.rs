@@ -2,7 +2,7 @@
 //!
 //! Whatever is done to it is followed, sooner or later, by [`Dispatch::advance`].
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -10,19 +10,21 @@ use corewood_wire::Timestamp;
 use corewood_wire::message::Message;
 
 use super::arrivals::{Arrival, Arrivals};
-use super::consumers::Consumers;
+use super::consumers::{Consumers, Pull};
 use super::deaths::Death;
 use super::memory::Memory;
 use super::orders::{
-    Answer, Ask, Counts, Event, LineId, Order, Refusal, Slot, Ticket, Verdict, weight,
+    Answer, Ask, Counts, Event, LineId, Order, Part, Refusal, Slot, Ticket, Verdict, weight,
 };
-use super::stock::{Amount, Demand, Note, Stock};
+use super::stock::{Amount, Demand, Handing, Note, Progress, Stock};
 use crate::cluster::topology::{Overflow, Queue};
 
 /// How long messages are still read ahead after one has been asked for.
 const GETTING_MS: i64 = 2000;
 /// Nothing tells a station when another has made room, so it looks this often while it has less than this.
 const SHORTAGE: (i64, usize) = (20, 64 << 10);
+/// How long a queue that deletes itself waits for a consumer that has only lost its line.
+const RETURN_WAIT_MS: u64 = 30_000;
 /// Refused messages that wait to become dead letters. Their publishers have been told, so more get none.
 const REFUSED_BYTES_MAX: usize = 1 << 20;
 
@@ -41,6 +43,8 @@ pub(super) struct Dispatch {
     pub arrivals: Arrivals,
     /// For the caller to take.
     pub events: Vec<(LineId, Event)>,
+    /// For the caller to prepare. Their accepted messages are nobody's meanwhile.
+    pub parts: VecDeque<((LineId, Ticket), Box<Part>)>,
     consumers: Consumers,
     /// Those that wait for messages to land, or to be read. A patron has few under way.
     asked: VecDeque<Asked>,
@@ -48,6 +52,7 @@ pub(super) struct Dispatch {
     unstored: VecDeque<(u64, LineId, Event)>,
     notes_taken: u64,
     notes_stored: u64,
+    hurried_note: u64,
     refused: VecDeque<Message>,
     refused_bytes: usize,
     demand: Demand,
@@ -71,10 +76,12 @@ impl Dispatch {
             consumers: Consumers::new(queue.rules.has_one_active_consumer, memory.share()),
             arrivals: Arrivals::default(),
             events: Vec::new(),
+            parts: VecDeque::new(),
             asked: VecDeque::new(),
             unstored: VecDeque::new(),
             notes_taken: 0,
             notes_stored: 0,
+            hurried_note: 0,
             refused: VecDeque::new(),
             refused_bytes: 0,
             demand: Demand::None,
@@ -142,7 +149,7 @@ impl Dispatch {
                     .for_each(|slot| self.settle(slot, Verdict::Requeue));
                 self.asked.retain(|it| it.asker.0 != line);
                 if count != self.consumers.count() {
-                    self.note_departure(now);
+                    self.last_used = now;
                 }
             }
         }
@@ -194,10 +201,59 @@ impl Dispatch {
         }
     }
 
+    /// What waits for memory might be waiting for the very message that is asked for.
+    fn mark(&self) -> u64 {
+        if self.stock.has_log() {
+            self.arrivals.mark()
+        } else {
+            0
+        }
+    }
+
+    fn prepare(
+        &mut self,
+        asker @ (line, _): (LineId, Ticket),
+        mut part: Box<Part>,
+        now: Timestamp,
+    ) {
+        let (count, mut more) = (part.accepted.len(), self.arrivals.pending());
+        part.accepted
+            .retain(|&slot| self.consumers.release(line, slot));
+        for message in &mut part.messages {
+            message.time = now;
+            more += Amount::one(message.traits().body_bytes);
+        }
+        let is_too_long = !part.messages.is_empty()
+            && self.queue.rules.overflow != Overflow::DropHead
+            && self.is_over_limit(more);
+        match () {
+            () if part.accepted.len() < count || !self.stock.has_log() => {
+                self.refuse_part(asker, &part.accepted, Refusal::Interrupted)
+            }
+            () if is_too_long => self.refuse_part(asker, &part.accepted, Refusal::TooLong),
+            () => self.parts.push_back((asker, part)),
+        }
+    }
+
+    /// `accepted` are those of its messages that are in no pledge.
+    pub(super) fn refuse_part(
+        &mut self,
+        asker: (LineId, Ticket),
+        accepted: &[Slot],
+        refusal: Refusal,
+    ) {
+        accepted
+            .iter()
+            .for_each(|&slot| self.settle(slot, Verdict::Requeue));
+        self.answer(asker, Err(refusal));
+    }
+
     fn settle(&mut self, slot: Slot, verdict: Verdict) {
         match verdict {
             Verdict::Accept => _ = self.stock.finish(slot),
             Verdict::Reject => self.stock.doom(slot, Death::Rejected),
+            Verdict::Poison => self.stock.doom(slot, Death::Poisoned),
+            Verdict::Expire => self.stock.doom(slot, Death::Expired),
             Verdict::GiveBack => _ = self.stock.requeue(slot, 0),
             Verdict::Requeue => {
                 let returns = self.stock.requeue(slot, 1);
@@ -211,10 +267,8 @@ impl Dispatch {
         }
     }
 
-    fn note_departure(&mut self, now: Timestamp) {
-        self.last_used = now;
-        self.is_retired |=
-            self.queue.rules.auto_delete && self.has_had_consumer && self.consumers.count() == 0;
+    fn is_deserted(&self) -> bool {
+        self.queue.rules.auto_delete && self.has_had_consumer && self.consumers.count() == 0
     }
 
     fn answer(&mut self, (line, ticket): (LineId, Ticket), outcome: Result<(), Refusal>) {
@@ -226,7 +280,7 @@ impl Dispatch {
     }
 
     /// Answers once all that has changed so far is stored.
-    fn answer_when_stored(&mut self, (line, ticket): (LineId, Ticket), counts: Counts) {
+    pub(super) fn answer_when_stored(&mut self, (line, ticket): (LineId, Ticket), counts: Counts) {
         let event = Event::Answer(
             ticket,
             Ok(Answer {
@@ -243,15 +297,26 @@ impl Dispatch {
     fn ask(&mut self, asker @ (line, _): (LineId, Ticket), ask: Ask, now: Timestamp) {
         match ask {
             Ask::Subscribe(consumer, terms) => {
+                self.has_had_consumer |= !terms.browses;
                 let outcome = self.consumers.subscribe(line, consumer, terms);
-                self.has_had_consumer = true;
                 self.answer(asker, outcome);
             }
             Ask::Cancel(consumer) => {
                 self.consumers.cancel(line, consumer);
-                self.note_departure(now);
+                (self.last_used, self.is_retired) = (now, self.is_deserted());
                 self.answer(asker, Ok(()));
             }
+            Ask::Pull(consumer, count, wait_ms) => {
+                let pull = Pull {
+                    deadline: Timestamp(now.0.saturating_add_unsigned(wait_ms)),
+                    mark: self.mark(),
+                    count,
+                };
+                self.consumers
+                    .set_pull((line, consumer), (count > 0).then_some(pull));
+                self.answer(asker, Ok(()));
+            }
+            Ask::Prepare(part) => self.prepare(asker, part, now),
             Ask::Sync => self.answer_when_stored(asker, self.counts()),
             _ => {
                 if let Ask::Count(true) | Ask::Get { .. } = ask {
@@ -260,19 +325,25 @@ impl Dispatch {
                 if let Ask::Get { .. } = ask {
                     self.last_got = Some(now);
                 }
-                // What waits for memory might be waiting for the very message that is asked for.
-                let mark = if self.stock.has_log() {
-                    self.arrivals.mark()
-                } else {
-                    0
-                };
-                self.asked.push_back(Asked { asker, ask, mark });
+                self.asked.push_back(Asked {
+                    mark: self.mark(),
+                    asker,
+                    ask,
+                });
             }
         }
     }
 
     /// Gives whether it has been answered.
-    fn attempt(&mut self, &Asked { asker, ask, mark }: &Asked, now: Timestamp) -> bool {
+    fn attempt(
+        &mut self,
+        &Asked {
+            asker,
+            ref ask,
+            mark,
+        }: &Asked,
+        now: Timestamp,
+    ) -> bool {
         // What is over the limit is about to go, once it has been read.
         let is_trimming = || {
             self.is_overflowing()
@@ -283,16 +354,29 @@ impl Dispatch {
             return false;
         }
         let counts = self.counts();
-        match ask {
+        match *ask {
+            Ask::Conclusion(producer) if !self.stock.has_concluded(producer) => return false,
             Ask::Get { never_acks } => {
-                let delivery = self.stock.take(never_acks, now);
-                if delivery.is_none() && self.stock.depth().messages > 0 {
+                let found = self
+                    .stock
+                    .find(&mut Progress::default(), |_, _| Some(true), now);
+                let delivery = found.and_then(|it| {
+                    self.stock.hand_out(
+                        it.0,
+                        if never_acks {
+                            Handing::Finish
+                        } else {
+                            Handing::Hold
+                        },
+                    )
+                });
+                if delivery.is_none() && self.stock.is_reading() {
                     return false;
                 }
                 delivery
                     .iter()
-                    .filter_map(|it| it.slot)
-                    .for_each(|slot| self.consumers.hold(asker.0, None, slot));
+                    .filter(|it| it.is_held)
+                    .for_each(|it| self.consumers.hold(asker.0, None, it.slot));
                 let answer = Answer {
                     counts: self.counts(),
                     delivery,
@@ -321,17 +405,32 @@ impl Dispatch {
     }
 
     fn deliver(&mut self, now: Timestamp) {
-        while let Some((line, consumer, never_acks)) = self.consumers.next()
-            && let Some(delivery) = self.stock.take(never_acks, now)
-        {
-            delivery
-                .slot
-                .into_iter()
-                .for_each(|slot| self.consumers.hold(line, Some(consumer), slot));
-            self.consumers
-                .sent(line, consumer, weight(&delivery.message));
-            self.events
-                .push((line, Event::Delivery(consumer, delivery)));
+        let returned = self.stock.begin_searches();
+        if returned.is_begun() {
+            self.consumers.rewind(|progress| progress.rewind(&returned));
+        }
+        let (mut parked, is_any_due) = (Vec::new(), !self.consumers.due_pulls(now).is_empty());
+        while let Some(key) = self.consumers.next() {
+            let groups = self.consumers.group_count();
+            match self.consumers.serve(key, &mut self.stock, now) {
+                Ok(delivery) => self.events.push((key.0, Event::Delivery(key.1, delivery))),
+                // What it cannot have, nobody can.
+                Err(true) if !is_any_due => break,
+                Err(_) => parked.extend(self.consumers.park(key)),
+            }
+            if self.consumers.group_count() < groups {
+                self.consumers.unpark(&std::mem::take(&mut parked));
+            }
+        }
+        self.consumers.unpark(&parked);
+        if is_any_due && self.stock.has_caught_up() && !self.stock.is_reading() {
+            let unserved = BTreeSet::from_iter(parked.into_iter().map(|it| it.1));
+            for (key, mark, stands_by) in self.consumers.due_pulls(now) {
+                if stands_by || (unserved.contains(&key) && self.arrivals.has_landed(mark)) {
+                    self.consumers.set_pull(key, None);
+                    self.events.push((key.0, Event::Dry(key.1)));
+                }
+            }
         }
     }
 
@@ -342,6 +441,10 @@ impl Dispatch {
             .rules
             .idle_ms_max
             .filter(|_| self.consumers.count() == 0);
+        let idle_ms_max = idle_ms_max
+            .into_iter()
+            .chain(self.is_deserted().then_some(RETURN_WAIT_MS))
+            .min();
         let idle_end =
             idle_ms_max.map(|it| Timestamp(self.last_used.0.saturating_add_unsigned(it)));
         self.is_retired |= idle_end.is_some_and(|it| it < now);
@@ -349,10 +452,14 @@ impl Dispatch {
             return None;
         }
         loop {
+            // So that a pull that is due sees the same as a question would.
+            if self.stock.has_log() {
+                self.arrivals.land(&mut self.stock, now, &mut self.events);
+            }
             while {
                 self.deliver(now);
                 // Not for a consumer that is only waiting for the log to be read.
-                if !self.stock.has_log() || self.consumers.next().is_none() {
+                if !self.stock.is_sought() {
                     while self.is_overflowing() && self.stock.push_out_head() {}
                 }
                 self.arrivals.land(&mut self.stock, now, &mut self.events)
@@ -395,6 +502,7 @@ impl Dispatch {
             idle_end.map(|it| Timestamp(it.0.saturating_add(1))),
             getting_end,
             look,
+            self.consumers.next_deadline(now),
             self.arrivals.first_due(),
             self.stock.first_expiry().map(|it| it.0),
         ]
@@ -413,11 +521,17 @@ impl Dispatch {
         Some((None, Death::Overflow, message))
     }
 
+    pub(super) fn hurry_note(&mut self) {
+        self.hurried_note = self.notes_taken + 1;
+    }
+
     /// Whether somebody is waiting for the next note.
     pub(super) fn is_note_awaited(&self) -> bool {
-        self.unstored
-            .back()
-            .is_some_and(|it| it.0 > self.notes_taken)
+        self.hurried_note > self.notes_taken
+            || self
+                .unstored
+                .back()
+                .is_some_and(|it| it.0 > self.notes_taken)
     }
 
     /// [`Self::note_stored`] follows before the next is taken.

@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use futures_util::future::join_all;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tokio::task::spawn_local;
 
 use super::Mailbox;
+use super::commit::Seats;
 use super::dispatch::Dispatch;
 use super::memory::{Memory, Share};
 use super::orders::{Counts, Event, LineId, Order};
@@ -20,6 +21,8 @@ use crate::partitions::Partitions;
 use crate::runtime::{self, CoreId, Inbox, Post};
 use crate::services::relay::Relay;
 use crate::services::sides::Keeper;
+
+pub(super) const WRITING_BYTES: usize = 16 << 20;
 
 /// Where a queue is served.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,6 +59,9 @@ pub(crate) struct Hub {
     pub(super) memory: Rc<Memory>,
     pub(super) stations: RefCell<HashMap<QueueId, Rc<Station>>>,
     pub(super) trunks: Trunks,
+    pub(super) seats: Seats,
+    /// For the bytes of batches on their way to logs. A message for many queues is in a batch of each.
+    pub(super) writing: Semaphore,
     pub(super) rearranged: Notify,
     post: Post<Self>,
     /// By the numbers of the lines.
@@ -78,6 +84,8 @@ impl Hub {
             memory: Memory::new(memory_bytes),
             stations: RefCell::default(),
             trunks: Trunks::new(memory_bytes),
+            seats: Seats::default(),
+            writing: Semaphore::new(WRITING_BYTES),
             rearranged: Notify::new(),
             trays: RefCell::default(),
             lines_opened: Cell::new(0),
@@ -250,7 +258,7 @@ impl Wire {
     pub(super) fn send(&self, order: Order) {
         let (hub, queue, number) = (&self.hub, self.queue, self.number);
         match (&self.trunk, self.place) {
-            (Some(trunk), _) => trunk.send(queue, number, &order),
+            (Some(trunk), _) => trunk.send(queue, number, order),
             (None, Place::Core(core)) => {
                 let line = LineId(hub.post.here(), number);
                 hub.post

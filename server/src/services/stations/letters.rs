@@ -1,6 +1,7 @@
 //! Posting a queue's dead letters. A message is done with only once its letter is stored, so a failover
 //! between the two gives it another.
 
+use std::cell::Cell;
 use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
@@ -21,16 +22,13 @@ const RETRY_WAIT: Duration = Duration::from_millis(500);
 
 /// The queues that have yet to take it each have a reference.
 struct Letter {
-    slot: Option<Slot>,
+    slot: Cell<Option<Slot>>,
     message: Message,
 }
 
 impl Station {
     pub(super) async fn keep_posting(&self) -> Infallible {
         let queue = self.dispatch.borrow().queue.clone();
-        if queue.rules.dead_letter_exchange.is_none() {
-            return std::future::pending().await;
-        }
         let patron = Patron::<(Rc<Letter>, QueueId)>::new(&self.hub);
         let post = |letter: &Rc<Letter>, to| {
             patron.publish([(to, None)], &letter.message, (letter.clone(), to))
@@ -46,6 +44,11 @@ impl Station {
                         match item {
                             // A length limit is the word of whoever has declared that queue.
                             News::Published((letter, _), Ok(()) | Err(Refusal::TooLong)) => done.push(letter),
+                            News::Published((letter, _), Err(Refusal::Unfit(cause))) => {
+                                tracing::warn!(queue = ?queue.name, "a dead letter is refused, so its message is set aside until the queue is next loaded: {cause}");
+                                letter.slot.set(None);
+                                done.push(letter);
+                            }
                             News::Published(delivery, Err(_)) => failed.push(delivery),
                             _ => {}
                         }
@@ -59,7 +62,7 @@ impl Station {
                     let topology = self.hub.partitions.catalog().topology.clone();
                     let message = write_letter((&message, death), &queue, &topology, runtime::now(), &mut routes);
                     posted_bytes += weight(&message);
-                    let letter = Rc::new(Letter { slot, message });
+                    let letter = Rc::new(Letter { slot: slot.into(), message });
                     routes.iter().for_each(|route| post(&letter, route.queue));
                     done.push(letter);
                     // The next may have to be read first.
@@ -68,7 +71,7 @@ impl Station {
             }
             for Letter { slot, message } in done.into_iter().filter_map(Rc::into_inner) {
                 posted_bytes -= weight(&message);
-                self.change(|it| slot.and_then(|slot| it.stock.finish(slot)));
+                self.change(|it| slot.get().and_then(|slot| it.stock.finish(slot)));
             }
             turn.yield_if_over().await;
         }

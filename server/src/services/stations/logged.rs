@@ -15,7 +15,7 @@ use futures_util::stream::FuturesOrdered;
 use tokio::time::{sleep, timeout};
 
 use super::dispatch::Dispatch;
-use super::hub::Hub;
+use super::hub::{Hub, WRITING_BYTES};
 use super::orders::Refusal;
 use super::station::Station;
 use super::stock::{Demand, Note};
@@ -113,11 +113,11 @@ impl Logged {
             .into_iter()
             .filter(|it| it.queue == queue.id)
             .for_each(|it| dispatch.stock.apply(it));
-        // By this the next station knows that there has been one.
-        if !dispatch.stock.is_resumed() {
-            self.store(dispatch.take_note(true)).await?;
-            dispatch.note_stored();
-        }
+        dispatch.stock.resume_pledges();
+        // By this the next station knows that there has been one, and this one that it can store acks.
+        let is_new = !dispatch.stock.is_resumed();
+        self.store(dispatch.take_note(is_new)).await?;
+        dispatch.note_stored();
         if self
             .hub
             .partitions
@@ -129,7 +129,10 @@ impl Logged {
             return Ok(());
         }
         let floor = Cell::new(dispatch.stock.floor());
-        let station = Station::open(&self.hub, dispatch);
+        let (station, main) = (
+            Station::open(&self.hub, dispatch),
+            self.notebook.log.tenure.main,
+        );
         let follow = async |source| {
             tokio::join!(
                 self.keep_watching(&station, source),
@@ -141,6 +144,8 @@ impl Logged {
             failure = self.keep_writing(&station) => failure.map(drop),
             _ = join_all((0..partitions).map(follow)) => unreachable!("they never end"),
             () = station.run() => Ok(()),
+            never = Box::pin(station.keep_preparing(main)) => match never {},
+            failure = station.keep_concluding(main) => failure.map(drop),
             failure = self.keep_storing(&station, &floor) => failure.map(drop),
             never = self.keep_freeing(&station, &floor), if matches!(queue.home, Home::OwnLog(_)) => match never {},
             () = self.grown(partitions), if matches!(queue.home, Home::Topic(_)) => Err(PartitionError::Unloaded),
@@ -167,6 +172,13 @@ impl Logged {
                 .cloned()
                 .ok_or(PartitionError::Unloaded)
         };
+        let await_room = async || {
+            let bytes = station.until(|it| it.arrivals.next_bytes()).await;
+            self.hub
+                .writing
+                .acquire_many(bytes.clamp(BATCH_BYTES_MAX, WRITING_BYTES) as u32)
+                .await
+        };
         loop {
             tokio::select! {
                 biased;
@@ -175,16 +187,18 @@ impl Logged {
                         Ok(Ok(offset)) => Ok(offset),
                         Ok(Err(error @ PartitionError::NotLeader)) => return Err(error),
                         Ok(Err(error)) => Err(Refusal::NotStored(PartitionError::to_string(&error))),
-                        Err(text) => Err(Refusal::NotStored(text)),
+                        Err(text) => Err(Refusal::Unfit(text)),
                     };
                     station.change(|it| it.arrivals.conclude(write, outcome, &mut it.events));
                 }
-                () = station.until(|it| it.arrivals.has_waiting().then_some(())), if writes.len() < WRITES_MAX => {
+                Ok(mut room) = await_room(), if writes.len() < WRITES_MAX => {
                     let (hosted, mut builder) = (hosted()?, BatchBuilder::new());
                     let bytes_max = BATCH_BYTES_MAX.min(hosted.settings.max_message_bytes as usize);
                     let write = station.dispatch.borrow_mut().arrivals.take_write(&mut builder, bytes_max).expect("one is waiting");
-                    let written = self.hub.relay.write_here(&hosted, target, builder.finish(), write.due.map(Hold::Until));
+                    drop(room.split(room.num_permits().saturating_sub(builder.uncompressed_size())));
+                    let written = self.hub.relay.write_here(&hosted, target, builder.finish(), write.due.map(Hold::Until), false);
                     writes.push_back(async move {
+                        let _room = room;
                         match written {
                             Ok(written) => (write, Ok(written.await)),
                             Err(error) => (write, Err(error.to_string())),

@@ -12,10 +12,12 @@
 //! | `deaths`, `memory` | what a dead letter says; what the stations of a core share | no |
 //! | `station`, `letters` | running a queue: its time, its end, its dead letters | yes |
 //! | `logged` | writing, reading and storing for one that has a log | yes |
+//! | `commit`, `pledging` | a transaction, at its patron and at each station | yes |
 //! | `hub`, `trunk` | lines between cores, and between nodes | yes |
 //! | `patron` | a client's end of its lines, which outlasts their stations | yes |
 
 mod arrivals;
+mod commit;
 mod consumers;
 mod deaths;
 mod dispatch;
@@ -25,13 +27,15 @@ mod logged;
 mod memory;
 mod orders;
 mod patron;
+mod pledging;
 #[cfg(test)]
 mod simulation;
 mod station;
 mod stock;
 mod trunk;
 
-pub(crate) use deaths::COPIES;
+pub(crate) use commit::{CommitError, Work};
+pub(crate) use deaths::{COPIES, SHARED_DEAD_LETTERS};
 pub(crate) use hub::Hub;
 pub(crate) use memory::Share;
 pub(crate) use orders::{Ask, ConsumerId, Counts, Refusal, Terms, Verdict, weight};

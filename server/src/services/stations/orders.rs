@@ -3,7 +3,8 @@
 //! All of it goes between nodes, so no field changes and new kinds go at the end.
 
 use corewood_wire::message::Message;
-use corewood_wire::{Offset, Timestamp};
+use corewood_wire::selector::Selector;
+use corewood_wire::{Offset, ProducerIdentity, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::runtime::CoreId;
@@ -27,7 +28,7 @@ pub(super) struct Slot {
 }
 
 /// What a consumer asks for.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Terms {
     /// How many it may hold, or 0 for any number.
     pub prefetch: u32,
@@ -36,6 +37,14 @@ pub(crate) struct Terms {
     pub is_exclusive: bool,
     /// One gets nothing while another with a higher one has room.
     pub priority: i64,
+    /// It gets only the messages that match this.
+    pub selector: Option<Selector>,
+    /// While there are such, only the most senior of them gets messages.
+    pub stands_alone: bool,
+    /// It gets only what it asks for by [`Ask::Pull`], until it is given a prefetch count.
+    pub pulls: bool,
+    /// It gets copies, and counts as no consumer.
+    pub browses: bool,
 }
 
 /// What a patron says of messages that it holds.
@@ -48,6 +57,10 @@ pub(crate) enum Verdict {
     Reject,
     /// As [`Self::Requeue`], for one that no client has seen.
     GiveBack,
+    /// As [`Self::Reject`], but a queue that has no dead letters of its own sends it to the shared queue for those.
+    Poison,
+    /// The client has found that its time is over.
+    Expire,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -64,8 +77,17 @@ pub(super) enum Order {
     Close,
 }
 
+/// What a transaction does in one queue.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Part {
+    pub(super) id: String,
+    pub(super) producer: ProducerIdentity,
+    pub(super) messages: Vec<Message>,
+    pub(super) accepted: Vec<Slot>,
+}
+
 /// Those that look at the messages see all that was published before them.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) enum Ask {
     /// With whether that counts as a use.
     Count(bool),
@@ -82,6 +104,12 @@ pub(crate) enum Ask {
     },
     /// It is answered when all earlier verdicts are stored.
     Sync,
+    /// It is answered when that is stored, and will be done if the transaction commits.
+    Prepare(Box<Part>),
+    /// It is answered when the queue has acted on the end of that transaction.
+    Conclusion(ProducerIdentity),
+    /// For so many messages, which come as deliveries. If there are fewer, it is over after so many milliseconds.
+    Pull(ConsumerId, u32, u64),
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -102,8 +130,9 @@ pub(crate) struct Counts {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Delivery {
-    /// `None` if it is done with already.
-    pub slot: Option<Slot>,
+    pub slot: Slot,
+    /// If not, it is a copy or is done with already.
+    pub is_held: bool,
     pub message: Message,
     /// How often it is known to have come back.
     pub returns: u32,
@@ -135,6 +164,11 @@ pub(crate) enum Refusal {
     InUse,
     #[error("it is not empty")]
     NotEmpty,
+    #[error("its leader has changed")]
+    Interrupted,
+    /// It would be refused again.
+    #[error("{0}")]
+    Unfit(String),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -145,4 +179,12 @@ pub(super) enum Event {
     Delivery(ConsumerId, Delivery),
     /// The station is not there, or no longer. What was not answered may have been done or not.
     Closed,
+    /// A pull is over, and has not had all that it asked for.
+    Dry(ConsumerId),
+}
+
+impl Terms {
+    pub(crate) fn set_prefetch(&mut self, count: u32) {
+        (self.prefetch, self.pulls) = (count, false);
+    }
 }

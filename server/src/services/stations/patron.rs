@@ -8,14 +8,16 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 use std::time::Duration;
 
-use corewood_wire::Timestamp;
 use corewood_wire::message::Message;
+use corewood_wire::{Offset, ProducerIdentity, Timestamp};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
+use super::commit::Work;
 use super::hub::{Hub, Place, Tray, Wire};
 use super::orders::{
-    Ask, ConsumerId, Counts, Delivery, Event, Order, Refusal, Slot, Terms, Ticket, Verdict, weight,
+    Ask, ConsumerId, Counts, Delivery, Event, Order, Part, Refusal, Slot, Terms, Ticket, Verdict,
+    weight,
 };
 use crate::cluster::topology::QueueId;
 
@@ -47,6 +49,8 @@ pub(crate) struct Parcel {
     pub message: Message,
     /// `None` if it is done with already.
     pub claim: Option<Claim>,
+    /// Tells it from all others of its queue.
+    pub place: (u32, Offset),
     pub returns: u32,
     pub is_redelivered: bool,
 }
@@ -57,7 +61,11 @@ pub(crate) enum News<T> {
     Published(T, Result<(), Refusal>),
     Delivery(ConsumerId, Parcel, Credit),
     /// Its queue has been deleted, or will no longer have it.
-    Cancelled(ConsumerId),
+    Cancelled(ConsumerId, QueueId),
+    /// A pull is over, and has not had all that it asked for.
+    Dry(ConsumerId),
+    /// A station has gone, and with it claims or pulls of this patron.
+    Lost,
 }
 
 type Reply = Result<(Counts, Option<Parcel>), Refusal>;
@@ -72,6 +80,8 @@ enum Pending<T> {
     Publish(Message, Option<Timestamp>, Rc<Receipt<T>>),
     /// Nobody waits for one that brings a consumer to a new station.
     Ask(Ask, Option<oneshot::Sender<Reply>>),
+    /// It would mean something else to another station, so it fails with its line.
+    Once(Ask, oneshot::Sender<Reply>),
 }
 
 struct Line<T> {
@@ -102,7 +112,7 @@ impl<T> Pending<T> {
     fn order(&self, ticket: Ticket) -> Order {
         match self {
             Self::Publish(message, due, _) => Order::Publish(ticket, message.clone(), *due),
-            Self::Ask(ask, _) => Order::Ask(ticket, *ask),
+            Self::Ask(ask, _) | Self::Once(ask, _) => Order::Ask(ticket, ask.clone()),
         }
     }
 }
@@ -124,14 +134,16 @@ impl<T> Line<T> {
         line: u64,
         Delivery {
             slot,
+            is_held,
             message,
             returns,
             is_redelivered,
         }: Delivery,
     ) -> Parcel {
-        self.held_count += usize::from(slot.is_some());
+        self.held_count += usize::from(is_held);
         Parcel {
-            claim: slot.map(|slot| Claim { queue, line, slot }),
+            claim: is_held.then_some(Claim { queue, line, slot }),
+            place: (slot.lane, slot.offset),
             message,
             returns,
             is_redelivered,
@@ -216,13 +228,69 @@ impl<T> Patron<T> {
 
     /// It is in line when this returns. The news that has come before its answer is given first.
     pub(crate) fn ask(&self, queue: QueueId, ask: Ask) -> impl Future<Output = Reply> + use<T> {
-        if let (Ask::Cancel(consumer), Some(line)) = (ask, self.lines.borrow_mut().get_mut(&queue))
+        if let (Ask::Cancel(consumer), Some(line)) = (&ask, self.lines.borrow_mut().get_mut(&queue))
         {
-            line.consumers.remove(&consumer);
+            line.consumers.remove(consumer);
         }
         let (reply, answer) = oneshot::channel();
         self.submit(queue, Pending::Ask(ask, Some(reply)));
         async { answer.await.unwrap_or(Err(Refusal::Unreached)) }
+    }
+
+    pub(super) fn hub(&self) -> &Hub {
+        &self.hub
+    }
+
+    /// As [`Self::ask`], but of one station only.
+    fn ask_once(&self, queue: QueueId, ask: Ask) -> impl Future<Output = Reply> + use<T> {
+        let (reply, answer) = oneshot::channel();
+        self.submit(queue, Pending::Once(ask, reply));
+        async { answer.await.unwrap_or(Err(Refusal::Unreached)) }
+    }
+
+    /// Whether its station is still there, or its queue is no more.
+    pub(crate) fn is_good(&self, claim: Claim) -> bool {
+        self.lines
+            .borrow()
+            .get(&claim.queue)
+            .is_some_and(|it| it.is(claim.line))
+            || self.hub.locate(claim.queue) == Place::Deleted
+    }
+
+    pub(super) async fn prepare(
+        &self,
+        queue: QueueId,
+        (id, producer): (&str, ProducerIdentity),
+        (messages, claims): Work,
+    ) -> Reply {
+        claims
+            .iter()
+            .all(|it| self.is_good(*it))
+            .then_some(())
+            .ok_or(Refusal::Interrupted)?;
+        if let Some(line) = self.lines.borrow_mut().get_mut(&queue) {
+            line.held_count = line.held_count.saturating_sub(claims.len());
+        }
+        let part = Part {
+            id: id.into(),
+            accepted: claims.iter().map(|it| it.slot).collect(),
+            producer,
+            messages,
+        };
+        self.ask_once(queue, Ask::Prepare(part.into())).await
+    }
+
+    /// Waits until the verdicts are stored that have been passed on `claim` and since, or with none all that the
+    /// present station has had.
+    pub(crate) async fn sync(&self, queue: QueueId, claim: Option<Claim>) -> Result<(), Refusal> {
+        claim
+            .is_none_or(|it| self.is_good(it))
+            .then_some(())
+            .ok_or(Refusal::Interrupted)?;
+        match self.ask_once(queue, Ask::Sync).await {
+            Ok(_) | Err(Refusal::Gone) => Ok(()),
+            Err(refusal) => Err(refusal),
+        }
     }
 
     /// A claim on a station that has gone counts for nothing.
@@ -252,7 +320,7 @@ impl<T> Patron<T> {
         if let Some(line) = self.lines.borrow_mut().get_mut(&queue) {
             line.consumers
                 .entry(consumer)
-                .and_modify(|it| it.prefetch = count);
+                .and_modify(|it| it.set_prefetch(count));
             line.send(Order::Prefetch(consumer, count));
         }
     }
@@ -284,12 +352,12 @@ impl<T> Patron<T> {
                 (line.is_open, line.retry_wait) = (true, RETRY_WAITS.0);
                 line.pending
                     .retain(|_, it| !matches!(it.1, Pending::Ask(_, None)));
-                for (&consumer, &terms) in &line.consumers {
+                for (&consumer, terms) in &line.consumers {
                     line.pending.insert(
                         self.ticket(),
                         (
                             Instant::now() + PATIENCE,
-                            Pending::Ask(Ask::Subscribe(consumer, terms), None),
+                            Pending::Ask(Ask::Subscribe(consumer, terms.clone()), None),
                         ),
                     );
                 }
@@ -310,7 +378,7 @@ impl<T> Patron<T> {
                     )
                 });
                 if let Some((_, pending)) = line.pending.remove(&ticket) {
-                    self.conclude(line, pending, reply);
+                    self.conclude((queue, line), pending, reply);
                 }
             }
             Event::Delivery(consumer, delivery) => {
@@ -328,23 +396,30 @@ impl<T> Patron<T> {
             Event::Closed if self.hub.locate(queue) == Place::Deleted => {
                 let mut line = lines.remove(&queue).expect("it was just seen");
                 for (_, pending) in std::mem::take(&mut line.pending).into_values() {
-                    self.conclude(&mut line, pending, Err(Refusal::Gone));
+                    self.conclude((queue, &mut line), pending, Err(Refusal::Gone));
                 }
-                self.news
-                    .borrow_mut()
-                    .extend(line.consumers.into_keys().map(News::Cancelled));
+                self.news.borrow_mut().extend(
+                    line.consumers
+                        .into_keys()
+                        .map(|it| News::Cancelled(it, queue)),
+                );
             }
             Event::Closed => self.rest(queue, line),
+            Event::Dry(consumer) => self.news.borrow_mut().push(News::Dry(consumer)),
         }
     }
 
     /// A publish gets here only when it has failed.
-    fn conclude(&self, line: &mut Line<T>, pending: Pending<T>, reply: Reply) {
+    fn conclude(&self, (queue, line): (QueueId, &mut Line<T>), pending: Pending<T>, reply: Reply) {
         match pending {
             Pending::Publish(.., receipt) => _ = self.sign(receipt, reply.map(drop)),
             Pending::Ask(ask, Some(asker)) => {
-                if let (Ask::Subscribe(consumer, terms), Ok(_)) = (ask, &reply) {
-                    line.consumers.insert(consumer, terms);
+                match (ask, &reply) {
+                    (Ask::Subscribe(consumer, terms), Ok(_)) => {
+                        _ = line.consumers.insert(consumer, terms)
+                    }
+                    (Ask::Cancel(consumer), _) => _ = line.consumers.remove(&consumer),
+                    _ => {}
                 }
                 drop(asker.send(reply));
             }
@@ -354,14 +429,25 @@ impl<T> Patron<T> {
                 self.news.borrow_mut().extend(
                     line.consumers
                         .remove(&consumer)
-                        .map(|_| News::Cancelled(consumer)),
+                        .map(|_| News::Cancelled(consumer, queue)),
                 );
             }
             Pending::Ask(_, None) => {}
+            Pending::Once(_, asker) => drop(asker.send(reply)),
         }
     }
 
     fn rest(&self, queue: QueueId, line: &mut Line<T>) {
+        if line.is_open {
+            let is_lost = line.held_count > 0 || line.consumers.values().any(|it| it.pulls);
+            self.news.borrow_mut().extend(is_lost.then_some(News::Lost));
+            for (ticket, (deadline, pending)) in std::mem::take(&mut line.pending) {
+                match pending {
+                    Pending::Once(_, asker) => drop(asker.send(Err(Refusal::Interrupted))),
+                    pending => _ = line.pending.insert(ticket, (deadline, pending)),
+                }
+            }
+        }
         (line.wire, line.is_open, line.held_count) = (None, false, 0);
         self.resting
             .borrow_mut()
@@ -392,7 +478,7 @@ impl<T> Patron<T> {
     fn review(&self, queue: QueueId, line: &mut Line<T>, now: Instant) -> bool {
         while let Some(first) = line.pending.first_entry().filter(|it| it.get().0 <= now) {
             let (_, pending) = first.remove();
-            self.conclude(line, pending, Err(Refusal::Unreached));
+            self.conclude((queue, line), pending, Err(Refusal::Unreached));
         }
         // A leader that has been cut off or paused says nothing when another takes over.
         if line
@@ -416,6 +502,9 @@ impl Claim {
 }
 
 impl Credit {
+    pub(crate) fn queue(self) -> QueueId {
+        self.queue
+    }
     pub(crate) fn bytes(self) -> usize {
         self.bytes
     }

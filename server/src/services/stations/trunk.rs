@@ -5,14 +5,13 @@
 //! client leaves. A frame is its length and then one order or event, in `postcard`.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::convert::Infallible;
 use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use tokio::task::spawn_local;
 
@@ -33,12 +32,22 @@ const TIMEOUTS: Timeouts = Timeouts {
     idle: Duration::MAX,
     stall: Duration::from_secs(10),
 };
+const FLUSH_BYTES: usize = 256 << 10;
 const BUDGET_BYTES_MIN: usize = 8 << 20;
+
+/// Each is for the line of that number. It goes between nodes, so new kinds go at the end.
+#[derive(Serialize, Deserialize)]
+enum Item {
+    /// With its queue, if it opens the line.
+    Order(u64, Option<QueueId>, Order),
+    Event(u64, Event),
+}
 
 /// What a core sends to one other node. Its patrons' windows bound that.
 #[derive(Default)]
 pub(super) struct Trunk {
-    frames: RefCell<Vec<u8>>,
+    /// Not encoded yet, since one message may be in many.
+    items: RefCell<VecDeque<Item>>,
     filled: Notify,
     lines: RefCell<HashSet<u64>>,
     is_broken: Cell<bool>,
@@ -62,38 +71,50 @@ impl Trunks {
     }
 }
 
-fn decode<T: DeserializeOwned>(frame: &[u8]) -> Result<T, Hangup> {
-    Ok(postcard::from_bytes(frame).map_err(io::Error::other)?)
-}
-
 impl Trunk {
-    fn put(&self, item: impl Serialize) {
-        let mut frames = self.frames.take();
-        let start = frames.len() + 4;
-        frames.resize(start, 0);
-        let mut frames = postcard::to_extend(&item, frames).expect("it is plain data");
-        let length = (frames.len() - start) as u32;
-        frames[start - 4..start].copy_from_slice(&length.to_be_bytes());
-        self.frames.replace(frames);
+    fn put(&self, item: Item) {
+        self.items.borrow_mut().push_back(item);
         self.filled.notify_one();
     }
 
-    pub(super) fn send(&self, queue: QueueId, line: u64, order: &Order) {
+    fn take_frames(&self) -> Vec<u8> {
+        let (mut frames, items) = (Vec::new(), &mut *self.items.borrow_mut());
+        while frames.len() < FLUSH_BYTES
+            && let Some(item) = items.pop_front()
+        {
+            let start = frames.len() + 4;
+            frames.resize(start, 0);
+            frames = postcard::to_extend(&item, frames).expect("it is plain data");
+            let length = (frames.len() - start) as u32;
+            frames[start - 4..start].copy_from_slice(&length.to_be_bytes());
+        }
+        frames
+    }
+
+    pub(super) fn send(&self, queue: QueueId, line: u64, order: Order) {
         match order {
             Order::Open => _ = self.lines.borrow_mut().insert(line),
             Order::Close => _ = self.lines.borrow_mut().remove(&line),
             _ => {}
         }
         if !self.is_broken.get() {
-            self.put((line, matches!(order, Order::Open).then_some(queue), order));
+            self.put(Item::Order(
+                line,
+                matches!(order, Order::Open).then_some(queue),
+                order,
+            ));
         }
     }
 
     async fn keep_sending(&self, mut outbound: Outbound) -> Result<Infallible, Hangup> {
+        let mut turn = Turn::begin();
         loop {
-            self.filled.notified().await;
-            outbound.push(self.frames.take().into());
+            while self.items.borrow().is_empty() {
+                self.filled.notified().await;
+            }
+            outbound.push(self.take_frames().into());
             outbound.flush(|| false).await?;
+            turn.yield_if_over().await;
         }
     }
 }
@@ -158,7 +179,7 @@ impl Guests {
                         Event::Closed => self.leases.borrow_mut().retain(|key, _| key.0 != line),
                         _ => {}
                     }
-                    trunk.put((line, event));
+                    trunk.put(Item::Event(line, event));
                 }
             }
         }
@@ -182,8 +203,11 @@ impl Hub {
 
     async fn call(self: Rc<Self>, node: NodeId, trunk: Rc<Trunk>) {
         if let Some(link) = self.controller.open_link(node, Purpose::Stations).await {
-            let take =
-                |frame: &[u8], _| decode(frame).map(|(line, event)| self.take_event(line, event));
+            let take = |item, _| {
+                if let Item::Event(line, event) = item {
+                    self.take_event(line, event);
+                }
+            };
             self.carry(link, &trunk, &self.trunks.for_events, take)
                 .await;
         }
@@ -199,8 +223,11 @@ impl Hub {
     /// Serves the patrons of one core of another node.
     pub(crate) async fn answer(self: Rc<Self>, link: Link) {
         let (guests, trunk) = (Guests::default(), Trunk::default());
-        let take =
-            |frame: &[u8], lease| decode(frame).map(|order| guests.take_order(&self, order, lease));
+        let take = |item, lease| {
+            if let Item::Order(line, opened, order) = item {
+                guests.take_order(&self, (line, opened, order), lease);
+            }
+        };
         tokio::select! {
             () = self.carry(link, &trunk, &self.trunks.for_orders, take) => {}
             never = guests.keep_passing_events(&trunk) => match never {},
@@ -213,7 +240,7 @@ impl Hub {
         link: Link,
         trunk: &Trunk,
         budget: &Rc<Budget>,
-        take: impl Fn(&[u8], Lease) -> Result<(), Hangup>,
+        take: impl Fn(Item, Lease),
     ) {
         let Link {
             socket,
@@ -227,7 +254,10 @@ impl Hub {
                 let mut turn = Turn::begin();
                 loop {
                     let (frame, lease) = inbound.next().await?;
-                    take(&frame, lease)?;
+                    take(
+                        postcard::from_bytes(&frame).map_err(io::Error::other)?,
+                        lease,
+                    );
                     turn.yield_if_over().await;
                 }
             };

@@ -46,7 +46,9 @@ impl Exchange {
 impl Binding {
     fn weight(&self) -> usize {
         let (Destination::Queue(name) | Destination::Exchange(name)) = &self.destination;
-        weigh([&self.source, &self.key, name]) + self.arguments.as_table().as_bytes().len()
+        weigh([&self.source, &self.key, name])
+            + self.arguments.as_table().as_bytes().len()
+            + self.selector.as_ref().map_or(0, |it| it.bytes())
     }
 }
 
@@ -161,7 +163,7 @@ impl Topology {
 }
 
 impl Space {
-    fn bindings_to(
+    pub(super) fn bindings_to(
         &self,
         destination: &Destination,
     ) -> impl Iterator<Item = Arc<Binding>> + use<'_> {

@@ -15,10 +15,12 @@ mod routing;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Bound;
 use std::sync::Arc;
 
 use corewood_wire::TopicId;
 use corewood_wire::message::TableBuf;
+use corewood_wire::selector::Selector;
 pub(crate) use edits::{TopologyEdit, WEIGHT_MAX};
 pub(crate) use queue::{Home, Overflow, Queue, QueueId, QueueRules, acl_name};
 pub(crate) use routing::{Matching, Route};
@@ -87,6 +89,8 @@ pub(crate) struct Binding {
     pub destination: Destination,
     /// In the order of their names.
     pub arguments: TableBuf,
+    /// It passes only the messages that match this too.
+    pub selector: Option<Selector>,
 }
 
 type Bindings = Set<Arc<Binding>>;
@@ -147,6 +151,27 @@ impl Topology {
         self.spaces
             .get(space)
             .is_some_and(|it| it.outbound.contains_key(exchange))
+    }
+
+    pub(crate) fn bindings_to(&self, space: &str, destination: &Destination) -> Vec<Arc<Binding>> {
+        self.spaces
+            .get(space)
+            .map_or_else(Vec::new, |it| it.bindings_to(destination).collect())
+    }
+
+    /// Those whose names begin with `prefix`.
+    pub(crate) fn queues_from<'a>(
+        &'a self,
+        space: &str,
+        prefix: &'a str,
+    ) -> impl Iterator<Item = &'a Arc<Queue>> + use<'a> {
+        let later = self.spaces.get(space).into_iter().flat_map(move |it| {
+            it.queues
+                .range::<str, _>((Bound::Included(prefix), Bound::Unbounded))
+        });
+        later
+            .map(|it| it.1)
+            .take_while(move |it| it.name.starts_with(prefix))
     }
 
     pub(crate) fn has_binding(&self, space: &str, binding: &Binding) -> bool {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 
-use corewood_wire::message::{NAME_BYTES_MAX, Table, Value};
+use corewood_wire::message::{NAME_BYTES_MAX, Properties, Table, Value};
 
 use super::{Binding, Bindings, Destination, ExchangeKind, Map, QueueId, Topology};
 
@@ -166,7 +166,7 @@ impl Topology {
         space: &str,
         exchange: &str,
         keys: &[&str],
-        headers: Table<'_>,
+        properties: &Properties<'_>,
         routes: &mut Vec<Route>,
     ) {
         routes.clear();
@@ -181,6 +181,10 @@ impl Topology {
             };
             let (may_delay, mut has_matched) = (may_delay || found.delays, false);
             let mut reach = |queue: &str| {
+                // Many keys may each lead to all of them.
+                if routes.len() > 2 * names.queues.size() {
+                    tidy(routes);
+                }
                 routes.extend(names.queues.get(queue).map(|it| Route {
                     queue: it.id,
                     may_delay,
@@ -192,7 +196,14 @@ impl Topology {
             if name.is_empty() {
                 keys.iter().for_each(|key| reach(key));
             } else if let Some(bound) = names.outbound.get(name) {
-                choose(found.kind, bound, (keys, headers), |binding| {
+                choose(found.kind, bound, (keys, properties.headers()), |binding| {
+                    if binding
+                        .selector
+                        .as_ref()
+                        .is_some_and(|it| !it.matches(|name| properties.look_up(name)))
+                    {
+                        return;
+                    }
                     has_matched = true;
                     match &binding.destination {
                         Destination::Queue(name) => reach(name),
@@ -207,7 +218,11 @@ impl Topology {
                 .into_iter()
                 .for_each(pass);
         }
-        routes.sort_unstable();
-        routes.dedup_by_key(|it| it.queue);
+        tidy(routes);
     }
+}
+
+fn tidy(routes: &mut Vec<Route>) {
+    routes.sort_unstable();
+    routes.dedup_by_key(|it| it.queue);
 }

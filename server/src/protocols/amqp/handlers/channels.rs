@@ -33,6 +33,14 @@ pub(in super::super) async fn wind_up(session: &Session, number: u16) {
     drop(transactions::roll_back(call));
     let ids = Vec::from_iter(session.channel(number).consumers.values().copied());
     let queue_of = |id| session.consumers.borrow()[&id].queue.id;
+    // Those that never ack have verdicts too.
+    for &id in &ids {
+        session
+            .channel(number)
+            .unsynced
+            .entry(queue_of(id))
+            .or_default();
+    }
     // All are stopped before any message goes back, or it could come straight to another of them.
     let stopped = Vec::from_iter(
         ids.iter()

@@ -69,7 +69,7 @@ async fn reply_queue(
             ..QueueRules::default()
         },
     );
-    let queue = call
+    let queue = session
         .ensure_queue(&name, &rules)
         .await?
         .ok_or_else(|| call.no_queue(REPLIES))?;
@@ -119,6 +119,7 @@ pub(super) async fn subscribe(
         never_acks: no_ack,
         is_exclusive: exclusive,
         priority,
+        ..Terms::default()
     };
     session.channel(number).consumers.insert(tag.clone(), id);
     session.consumers.borrow_mut().insert(
@@ -202,11 +203,17 @@ pub(super) async fn get(
             redelivered,
             messages,
         };
-        session
-            .outbox
-            .put_message(number, method, (&parcel.message, envelope), None);
+        session.put_message(number, method, (&parcel.message, envelope), None);
     });
-    session.pause_for(session.charge(Direction::Consume, parcel.message.size()));
+    session.pay(Direction::Consume, parcel.message.size());
+    if never_acks {
+        session
+            .channel(number)
+            .unsynced
+            .entry(queue.id)
+            .or_default();
+        bound_unsynced(call).await;
+    }
     Ok(())
 }
 
@@ -224,10 +231,14 @@ pub(super) async fn settle(
         return Ok(());
     }
     pass_verdict(call, settled, verdict);
+    bound_unsynced(call).await;
+    Ok(())
+}
+
+async fn bound_unsynced(call @ Call { session, number }: Call<'_>) {
     if session.channel(number).unsynced.len() >= UNSYNCED_MAX {
         drop(Box::pin(sync(call)).await);
     }
-    Ok(())
 }
 
 pub(super) fn pass_verdict(
@@ -239,7 +250,7 @@ pub(super) fn pass_verdict(
     session
         .channel(number)
         .unsynced
-        .extend(claims.iter().map(|it| it.queue()));
+        .extend(claims.iter().map(|it| (it.queue(), Some(*it))));
     session.patron.settle(&claims, verdict);
     session.release_held_back(number);
 }
@@ -252,15 +263,12 @@ pub(super) fn recover(call @ Call { session, number }: Call<'_>) {
 /// Waits until the channel's verdicts are stored.
 pub(super) async fn sync(Call { session, number }: Call<'_>) -> Result<(), Refusal> {
     let queues = std::mem::take(&mut session.channel(number).unsynced);
-    let answers = join_all(
+    join_all(
         queues
             .into_iter()
-            .map(|it| session.patron.ask(it, Ask::Sync)),
+            .map(|(queue, claim)| session.patron.sync(queue, claim)),
     )
-    .await;
-    answers
-        .into_iter()
-        .filter_map(Result::err)
-        .find(|it| *it != Refusal::Gone)
-        .map_or(Ok(()), Err)
+    .await
+    .into_iter()
+    .collect()
 }

@@ -6,7 +6,7 @@ use corewood_wire::access::Operation;
 use corewood_wire::amqp::{Code, Method};
 use corewood_wire::message::Table;
 
-use super::{Call, queues};
+use super::Call;
 use crate::cluster::topology::{Binding, Destination, Exchange, ExchangeKind, TopologyEdit};
 use crate::protocols::amqp::arguments;
 use crate::protocols::amqp::exception::{Exception, Outcome};
@@ -119,7 +119,8 @@ pub(super) async fn declare(
             new.clone(),
         ))),
     };
-    call.arrange(plan)
+    session
+        .arrange(plan)
         .await
         .map(|()| Method::ExchangeDeclareOk {})
 }
@@ -149,7 +150,8 @@ pub(super) async fn delete(
         }
         found => Ok(found.map(|_| TopologyEdit::RemoveExchange(space.clone(), name.into()))),
     };
-    call.arrange(plan)
+    session
+        .arrange(plan)
         .await
         .map(|()| Method::ExchangeDeleteOk {})
 }
@@ -183,6 +185,7 @@ pub(super) async fn bind(
             key: key.into(),
             destination: destination.clone(),
             arguments: arguments::binding(kind, arguments)?,
+            selector: None,
         });
         let is_there = session
             .broker
@@ -202,7 +205,7 @@ pub(super) async fn bind(
             _ => Ok(Some(TopologyEdit::Unbind(space.clone(), binding))),
         }
     };
-    call.arrange(plan).await
+    session.arrange(plan).await
 }
 
 /// With neither a queue nor a key, both are the name of the channel's last queue.
@@ -215,7 +218,7 @@ pub(super) async fn bind_queue(
     let name = call.queue_name(queue)?;
     if is_wanted {
         call.session.require(Operation::Write, "queue", &name)?;
-        queues::adopt(call, &name).await?;
+        call.session.adopt(&name).await?;
     }
     let key = if queue.is_empty() && key.is_empty() {
         &name

@@ -26,13 +26,9 @@ pub(super) use transactions::Transaction;
 
 use super::exception::{Ending, Exception, Outcome};
 use super::session::Session;
-use crate::cluster::topology::{Destination, TopologyEdit};
-use crate::cluster::{ChangeError, Rejection};
+use crate::cluster::topology::Destination;
 use crate::runtime::{Lease, RequestKind};
 use crate::services::stations::Verdict;
-
-/// How often a change is tried when others come between.
-const ATTEMPTS_MAX: usize = 16;
 
 /// A frame on a channel that is open.
 #[derive(Clone, Copy)]
@@ -44,22 +40,8 @@ struct Call<'a> {
 impl Call<'_> {
     fn reply(self, no_wait: bool, method: Method<'_>) {
         if !no_wait {
-            self.session.outbox.put(self.number, method);
+            self.session.put(self.number, method);
         }
-    }
-
-    /// Makes the edits that `plan` gives, until it finds nothing more to do.
-    async fn arrange(self, mut plan: impl FnMut() -> Outcome<Option<TopologyEdit>>) -> Outcome {
-        for _ in 0..ATTEMPTS_MAX {
-            let Some(edit) = plan()? else {
-                return Ok(());
-            };
-            match self.session.broker.controller.arrange(edit).await {
-                Err(ChangeError::Rejected(Rejection::Outrun)) => {}
-                outcome => return Ok(outcome?),
-            }
-        }
-        Err(ChangeError::Outdated.into())
     }
 }
 

@@ -12,13 +12,14 @@ use corewood_wire::message::{
     Envelope, Message, PREFIX, Properties, Property, Table, TableBuf, Value,
 };
 
-use super::queues::{self, REPLIES, is_for_replies};
+use super::queues::{REPLIES, is_for_replies};
 use super::{Call, unsupported};
 use crate::cluster::policy::Direction;
 use crate::cluster::topology::QueueId;
 use crate::protocols::amqp::arguments::LIFETIME_MS_MAX;
 use crate::protocols::amqp::channel::Mode;
 use crate::protocols::amqp::exception::{Exception, Outcome};
+use crate::protocols::push::body_bytes_max;
 use crate::runtime::{self, Budget, Hangup, Lease};
 use crate::services::stations::{COPIES, weight};
 
@@ -30,7 +31,6 @@ pub(in super::super) const PUBLISH: Method<'static> = Method::BasicPublish {
     immediate: false,
 };
 
-const BODY_BYTES_MAX: usize = 16 << 20;
 /// What a message takes on its way, beside its bytes. A core copies only one at a time.
 const OVERHEAD_BYTES: usize = 1 << 10;
 /// How long a message waits for memory while another of its connection is unfinished, and how often it looks.
@@ -113,7 +113,7 @@ impl Incoming {
 }
 
 pub(super) async fn begin(
-    call @ Call { session, number }: Call<'_>,
+    Call { session, number }: Call<'_>,
     exchange: &str,
     key: &str,
     is_mandatory: bool,
@@ -123,9 +123,9 @@ pub(super) async fn begin(
         return Err(unsupported("immediate=true"));
     } else if !exchange.is_empty() {
         session.require(Operation::Write, "exchange", exchange)?;
-    } else if call.is_undeclared_topic(key) {
+    } else if session.is_undeclared_topic(key) {
         session.require(Operation::Write, "queue", key)?;
-        Box::pin(queues::adopt(call, key)).await?;
+        Box::pin(session.adopt(key)).await?;
     }
     session.inherit_debt(Direction::Produce).await;
     session.room_to_publish().await;
@@ -143,7 +143,7 @@ pub(super) async fn take_header(
     size: u64,
     properties: &[u8],
 ) -> Outcome {
-    let limit = BODY_BYTES_MAX.min(session.broker.profile.request_bytes_max / 2);
+    let limit = body_bytes_max(&session.broker);
     if session
         .channel(number)
         .incoming
@@ -251,7 +251,7 @@ pub(super) fn take_body(call @ Call { session, number }: Call<'_>, part: &[u8]) 
         body: if body.is_empty() { part } else { &body },
     };
     let outgoing = route(call, envelope, is_mandatory)?;
-    session.pause_for(session.charge(Direction::Produce, outgoing.message.size()));
+    session.pay(Direction::Produce, outgoing.message.size());
     if let Mode::Transaction(transaction) = &mut session.channel(number).mode {
         return transaction.add(outgoing);
     }
@@ -286,16 +286,14 @@ pub(super) fn send(Call { session, number }: Call<'_>, outgoing: Outgoing, lease
             exchange: envelope.exchange,
             key: envelope.routing_key,
         };
-        session
-            .outbox
-            .put_message(number, method, (&message, &envelope), None);
+        session.put_message(number, method, (&message, &envelope), None);
     }
     let mut channel = session.channel(number);
     let confirm = match &mut channel.mode {
         Mode::Confirm(confirms) => Some(confirms.begin()),
         _ => None,
     };
-    session.unanswered_bytes.update(|it| it + bytes);
+    session.note_sent(bytes);
     let sent = Sent {
         channel: number,
         serial: channel.serial,
@@ -404,11 +402,17 @@ fn route(
         }
         for queue in keys
             .iter()
-            .filter(|it| envelope.exchange.is_empty() && !is_for_replies(it))
+            .filter(|it| envelope.exchange.is_empty() && !is_for_replies(session, it))
         {
             session.require(Operation::Write, "queue", queue)?;
         }
-        topology.route(space, envelope.exchange, &keys, headers, &mut routes);
+        topology.route(
+            space,
+            envelope.exchange,
+            &keys,
+            &envelope.properties,
+            &mut routes,
+        );
     }
     let due = routes
         .iter()

@@ -3,25 +3,30 @@
 use std::sync::Arc;
 
 use base64::Engine;
-use corewood_wire::TopicId;
+
 use corewood_wire::access::Operation;
 use corewood_wire::amqp::{Code, Method};
 
+use super::Call;
 use super::exchanges::{RESERVED_PREFIX, reserved};
-use super::{ATTEMPTS_MAX, Call};
 use crate::cluster::ChangeError;
-use crate::cluster::topology::{Home, Queue, QueueId, QueueRules, TopologyEdit};
+use crate::cluster::topology::{Queue, QueueRules};
 use crate::protocols::amqp::arguments;
 use crate::protocols::amqp::exception::{Exception, Outcome};
+use crate::protocols::amqp::session::Session;
+use crate::protocols::push::ATTEMPTS_MAX;
 use crate::runtime::random_bytes;
 use crate::services::stations::{Ask, Counts, Parcel, Refusal};
 
 /// What a client consumes to get direct replies. The queue that it then has is named by this and a secret.
 pub(super) const REPLIES: &str = "amq.rabbitmq.reply-to";
 
-/// Whoever knows such a name may publish to it.
-pub(in super::super) fn is_for_replies(name: &str) -> bool {
+/// Whoever knows such a name may publish to it. A topic that happens to have one is no such queue.
+pub(in super::super) fn is_for_replies(session: &Session, name: &str) -> bool {
     name.starts_with(REPLIES)
+        && session
+            .queue(name)
+            .is_none_or(|it| it.rules.owner.is_some())
 }
 
 pub(super) fn unique_name(prefix: &str) -> Arc<str> {
@@ -60,19 +65,9 @@ impl Call<'_> {
         )
     }
 
-    fn queue(self, name: &str) -> Option<Arc<Queue>> {
-        self.session
-            .broker
-            .partitions
-            .catalog()
-            .topology
-            .queue_named(&self.session.accord.space, name)
-            .cloned()
-    }
-
     /// It is refused if it is another connection's.
     pub(super) fn usable_queue(self, name: &str) -> Outcome<Option<Arc<Queue>>> {
-        match self.queue(name) {
+        match self.session.queue(name) {
             Some(queue) if queue.rules.owner.is_some_and(|it| it != self.session.id) => {
                 Err(self.locked(name))
             }
@@ -80,25 +75,11 @@ impl Call<'_> {
         }
     }
 
-    /// The topic that has the name of a queue, and whether another queue has that.
-    fn namesake(self, name: &str) -> Option<(TopicId, bool)> {
-        let catalog = self.session.broker.partitions.catalog();
-        let id = catalog
-            .by_name(&Queue::namesake(&self.session.accord.space, name)?)?
-            .topic
-            .id;
-        Some((id, catalog.topology.queue_on(id).is_some()))
-    }
-
-    pub(super) fn is_undeclared_topic(self, name: &str) -> bool {
-        self.queue(name).is_none() && self.namesake(name).is_some_and(|it| !it.1)
-    }
-
     /// The one that `given` names, for a client that has the `right` to it.
     pub(super) async fn find_queue(self, given: &str, right: Operation) -> Outcome<Arc<Queue>> {
         let name = self.queue_name(given)?;
         self.session.require(right, "queue", &name)?;
-        adopt(self, &name).await?;
+        self.session.adopt(&name).await?;
         self.usable_queue(&name)?
             .ok_or_else(|| self.no_queue(&name))
     }
@@ -109,75 +90,6 @@ impl Call<'_> {
             Exception::refused(self.session.describe("queue", &queue.name), &refusal)
         })
     }
-
-    fn plan_queue(self, name: &Arc<str>, rules: &QueueRules) -> Outcome<TopologyEdit> {
-        let (session, what) = (self.session, self.session.describe("queue", name));
-        let home = match self.namesake(name) {
-            _ if !rules.needs_log() => session.broker.stations.home_here(),
-            None => Home::OwnLog(TopicId(random_bytes())),
-            Some((_, true)) => {
-                return Err(Exception::precondition(format!(
-                    "{what} has the name of another queue's topic; choose another"
-                )));
-            }
-            Some(_) if rules.needs_own_log() => {
-                return Err(Exception::precondition(format!(
-                    "{what} is a topic that was there before, and so can have no priorities or length limit"
-                )));
-            }
-            Some((topic, false)) => Home::Topic(topic),
-        };
-        let id = QueueId(u128::from_ne_bytes(random_bytes()));
-        if rules.owner.is_some() {
-            // Before it exists, since the connection may end at any moment.
-            let (own, catalog) = (
-                &mut *session.own_queues.borrow_mut(),
-                session.broker.partitions.catalog(),
-            );
-            // Some delete themselves. This is seldom enough to cost the same for each.
-            if own.len() % 1024 == 1023 {
-                own.retain(|&id| catalog.topology.queue(id).is_some());
-            }
-            own.insert(id);
-        }
-        Ok(TopologyEdit::AddQueue(Arc::new(Queue {
-            space: session.accord.space.clone(),
-            name: name.clone(),
-            rules: rules.clone(),
-            id,
-            home,
-        })))
-    }
-
-    /// Creates it, unless there is one of that name.
-    pub(super) async fn ensure_queue(
-        self,
-        name: &Arc<str>,
-        rules: &QueueRules,
-    ) -> Outcome<Option<Arc<Queue>>> {
-        self.arrange(|| {
-            self.queue(name)
-                .is_none()
-                .then(|| self.plan_queue(name, rules))
-                .transpose()
-        })
-        .await?;
-        Ok(self.queue(name))
-    }
-}
-
-/// Makes a queue of the topic that has `name`, if that is none yet.
-pub(super) async fn adopt(call: Call<'_>, name: &str) -> Outcome {
-    let rules = QueueRules {
-        is_durable: true,
-        ..QueueRules::default()
-    };
-    call.arrange(|| {
-        call.is_undeclared_topic(name)
-            .then(|| call.plan_queue(&name.into(), &rules))
-            .transpose()
-    })
-    .await
 }
 
 pub(super) async fn declare(
@@ -196,8 +108,8 @@ pub(super) async fn declare(
     else {
         unreachable!("it is called for that method");
     };
-    let (name, counts) = if is_for_replies(given) {
-        let is_there = given == REPLIES || call.queue(given).is_some();
+    let (name, counts) = if is_for_replies(session, given) {
+        let is_there = given == REPLIES || session.queue(given).is_some();
         is_there
             .then(|| {
                 (
@@ -232,8 +144,11 @@ pub(super) async fn declare(
         let rules = arguments::queue_rules(flags, arguments, &what)?;
         if let Some(exchange) = &rules.dead_letter_exchange {
             call.require_outlet(("queue", &name), exchange, rules.dead_letter_key.as_deref())?;
+            if let ("", Some(key)) = (&**exchange, &rules.dead_letter_key) {
+                session.adopt(key).await?;
+            }
         }
-        if given.starts_with(RESERVED_PREFIX) && call.queue(given).is_none() {
+        if given.starts_with(RESERVED_PREFIX) && session.queue(given).is_none() {
             return Err(reserved(&what));
         }
         let counts = create(call, &name, &rules, &what).await?;
@@ -259,7 +174,7 @@ async fn create(
     what: &str,
 ) -> Outcome<Counts> {
     for _ in 0..ATTEMPTS_MAX {
-        let Some(queue) = call.ensure_queue(name, rules).await? else {
+        let Some(queue) = call.session.ensure_queue(name, rules).await? else {
             continue;
         };
         if queue.rules.owner != rules.owner {
@@ -297,22 +212,11 @@ pub(super) async fn delete(
     let (name, mut messages) = (call.queue_name(given)?, 0);
     session.require(Operation::Delete, "queue", &name)?;
     if let Some(queue) = call.usable_queue(&name)? {
-        match call
-            .ask(
-                &queue,
-                Ask::Retire {
-                    if_unused,
-                    if_empty,
-                },
-            )
-            .await
-        {
-            Ok((counts, _)) => messages = narrow(counts.ready),
-            Err(exception) if exception.code == Code::NotFound => {}
-            Err(exception) => return Err(exception),
-        }
-        session.broker.stations.delete(vec![queue.id]).await?;
-        session.own_queues.borrow_mut().remove(&queue.id);
+        let deleted = session.delete_queue(queue.id, if_unused, if_empty).await?;
+        messages =
+            narrow(deleted.map_err(|refusal| {
+                Exception::refused(session.describe("queue", &name), &refusal)
+            })?);
     }
     Ok(Method::QueueDeleteOk { messages })
 }

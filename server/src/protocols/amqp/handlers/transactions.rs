@@ -101,15 +101,31 @@ pub(super) async fn commit(call @ Call { session, .. }: Call<'_>) -> Outcome<Met
             "partial tx completion: a queue has answered that {refusal}"
         ))
     };
+    let are_good = |it: &Transaction| {
+        it.verdicts
+            .iter()
+            .flat_map(|it| &it.0)
+            .all(|it| session.patron.is_good(it.1))
+    };
+    let check = || {
+        are_good(&*call.transaction()?)
+            .then_some(())
+            .ok_or(Refusal::Interrupted)
+            .map_err(partial)
+    };
+    check()?;
     // Its verdicts stay until they are passed on, so that a failure gives their messages back.
     let messages = take(&mut call.transaction()?.messages);
     for outgoing in messages {
         session.room_to_publish().await;
         publish::send(call, outgoing, None);
     }
-    session.answered_down_to(0).await;
+    session.all_answered().await;
     let refusal = call.transaction()?.refusal.take();
     refusal.map(partial).map_or(Ok(()), Err)?;
+    check()?;
+    // What is there is from before this transaction.
+    session.channel(call.number).unsynced.clear();
     for (settled, verdict) in call.end_transaction()?.verdicts {
         consume::pass_verdict(call, settled, verdict);
     }

@@ -2,10 +2,11 @@
 
 use std::time::Instant;
 
-use corewood_wire::rocketmq::bodies::{self, Consumers, Heartbeat};
+use corewood_wire::rocketmq::bodies::{self, Consumers, FilterCheck, Heartbeat};
 use corewood_wire::rocketmq::result;
 
 use super::call::check_name;
+use super::filters::Filter;
 use super::{Call, Filters, Job};
 use crate::protocols::rocketmq::reply::{Outcome, Refusal, Reply};
 use crate::runtime;
@@ -57,6 +58,13 @@ pub(super) fn heartbeat(call @ Call { session, .. }: Call<'_>) -> Outcome<Job> {
         }
         outcome.map(|()| Reply::default())
     })
+}
+
+/// The Java client asks before it starts, so that a wrong filter is an error there.
+pub(super) fn check_filter(call: Call<'_>) -> Outcome<Job> {
+    let FilterCheck { subscription } = body(call)?;
+    Filter::parse(&subscription.language, &subscription.expression)?;
+    call.job(async |_| Ok(Reply::default()))
 }
 
 pub(super) fn unregister(call: Call<'_>) -> Outcome<Job> {

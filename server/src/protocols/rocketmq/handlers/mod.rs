@@ -49,7 +49,7 @@ pub(super) fn begin(call: Call<'_>, lease: &mut Option<Lease>) -> Outcome<Job> {
         request::CREATE_TOPIC => topics::create(call),
         request::DELETE_TOPIC | request::FORGET_TOPIC => topics::delete(call),
         request::LIST_TOPICS => topics::list(call),
-        request::CHECK_FILTER => Err(filters::unsupported()),
+        request::CHECK_FILTER => members::check_filter(call),
         code => Err(Refusal::new(
             result::NOT_SUPPORTED,
             format!("request type {code} not supported"),

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use corewood_wire::Offset;
 use corewood_wire::access::Operation;
+use corewood_wire::rocketmq::bodies::TAG_LANGUAGE;
 use corewood_wire::rocketmq::{FRAME_BYTES_MAX, result};
 use tokio::time::sleep;
 
-use super::filters::Filter;
+use super::filters::{Claim, Filter};
 use super::stocks::Stock;
 use super::{Call, Job};
 use crate::cluster::policy::Direction;
@@ -52,16 +53,22 @@ pub(super) fn begin(call @ Call { session, command }: Call<'_>, lease: Lease) ->
         call.queue(Operation::Read)?,
     );
     let flags = call.optional("sysFlag")?.unwrap_or(0_i32);
-    let given = Filter::parse(
+    let is_retry = names::retrying_group(topic) == Some(group);
+    let (language, version) = (
         command.field("expressionType").unwrap_or_default(),
-        command.field("subscription").unwrap_or_default(),
-    )?;
-    // The Go client calls every filter one of tags here, and says the truth in its heartbeat.
-    let known =
-        session
-            .filters
-            .borrow()
-            .find(group, topic, call.optional("subVersion")?.unwrap_or(0))?;
+        call.optional("subVersion")?.unwrap_or(0),
+    );
+    let is_like_go =
+        language == TAG_LANGUAGE && version == 0 && command.field("maxMsgBytes").is_none();
+    let claim = Claim {
+        expression: (flags & HAS_FILTER != 0)
+            .then(|| command.field("subscription").unwrap_or_default()),
+        // Clients subscribe to all of their retries.
+        may_be_mislabelled: is_like_go && !is_retry,
+        language,
+        version,
+    };
+    let filter = session.filters.borrow().find(group, topic, &claim)?;
     let wait = call
         .optional::<i64>("suspendTimeoutMillis")?
         .filter(|_| flags & MAY_WAIT != 0)
@@ -80,17 +87,13 @@ pub(super) fn begin(call @ Call { session, command }: Call<'_>, lease: Lease) ->
         .map_or(usize::MAX, |it| it as usize);
     let pull = Pull {
         view: View {
-            is_retry: names::retrying_group(topic) == Some(group),
+            is_retry,
             topic: topic.into(),
             host: session.host,
             log,
         },
         offset: Offset(call.number("queueOffset")?),
-        filter: if flags & HAS_FILTER != 0 {
-            given
-        } else {
-            known
-        },
+        filter,
         count_max: limit("maxMsgNums")?,
         bytes_max: limit("maxMsgBytes")?.min(BYTES_MAX).min(quota),
         wait: Duration::from_millis(wait.max(0) as u64).min(WAIT_MAX),

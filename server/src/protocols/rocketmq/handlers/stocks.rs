@@ -10,15 +10,16 @@ use std::time::{Duration, Instant};
 use corewood_storage::LogId;
 use corewood_wire::Offset;
 use corewood_wire::batch::{Batch, BatchError, Decompressor};
-use corewood_wire::rocketmq::properties::TAGS;
 
 use super::filters::Filter;
-use crate::protocols::rocketmq::records::{Stored, View, property};
+use crate::protocols::rocketmq::records::{Stored, View};
 use crate::runtime::{Budget, Lease};
 use crate::services::relay::Page;
 
 /// No message is added to a stock that has this much.
 const STOCK_BYTES: usize = 512 << 10;
+/// What one pull may spend on its filter. The client then pulls again, from where it has got to.
+const EFFORT_MAX: usize = 1 << 20;
 const SHELF_LIFE: Duration = Duration::from_secs(1);
 
 struct Item {
@@ -91,9 +92,11 @@ impl Stock {
             .map(|it| it.bytes.len())
             .sum::<usize>();
         let mut body = Vec::with_capacity(likely.min(bytes));
-        while let Some(item) = self.items.front() {
+        let mut effort = 0;
+        while let Some(item) = self.items.front().filter(|_| effort < EFFORT_MAX) {
             let properties = &self.bytes[item.bytes.end - item.properties_bytes..item.bytes.end];
-            if filter.passes(|| property(str::from_utf8(properties).ok()?, TAGS)) {
+            effort += filter.effort() * properties.len();
+            if filter.passes(properties) {
                 if !body.is_empty() && (count == 0 || body.len() + item.bytes.len() > bytes) {
                     break;
                 }

@@ -12,7 +12,9 @@
 //! ```
 
 mod notes;
+mod pledges;
 mod reading;
+mod search;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::{AddAssign, SubAssign};
@@ -20,7 +22,10 @@ use std::ops::{AddAssign, SubAssign};
 use corewood_wire::message::{Message, Traits};
 use corewood_wire::{Offset, Timestamp};
 pub(super) use notes::Note;
+pub(super) use pledges::Pledge;
 pub(super) use reading::Demand;
+use search::Sought;
+pub(super) use search::{Handing, Progress};
 use serde::{Deserialize, Serialize};
 
 use super::deaths::Death;
@@ -80,6 +85,7 @@ struct Entry {
     body_bytes: u32,
     expires: Timestamp,
     returns: u32,
+    group: Option<u16>,
     /// The message is stored with the entry, so it stays warm and the log need not keep it.
     is_copied: bool,
     /// The stock's `done_bytes` when it was first handed out.
@@ -120,6 +126,11 @@ pub(super) struct Stock {
     counted: Offset,
     ready: Amount,
     doomed: VecDeque<(Slot, Death)>,
+    sought: Sought,
+    returned: Progress,
+    pledges: Vec<Pledge>,
+    /// The latest marker that has ended a pledge is before this.
+    marked_end: Offset,
     /// Of all messages that it has been done with.
     done_bytes: u64,
     copied_bytes: usize,
@@ -155,6 +166,10 @@ impl Stock {
             counted: Offset(0),
             ready: Amount::default(),
             doomed: VecDeque::new(),
+            sought: Sought::default(),
+            returned: Progress::default(),
+            pledges: Vec::new(),
+            marked_end: Offset(0),
             done_bytes: 0,
             copied_bytes: 0,
             is_resumed: false,
@@ -215,6 +230,7 @@ impl Stock {
             message: None,
             body_bytes: traits.body_bytes as u32,
             returns: 0,
+            group: traits.group,
             is_copied: false,
             done_before: None,
             expires,
@@ -308,15 +324,8 @@ impl Stock {
         );
     }
 
-    /// The next to go, if it has an entry. Partitions take turns as they run dry.
+    /// The next to go, if it has an entry.
     fn head(&self) -> Option<Slot> {
-        let count = self.lanes.len();
-        if self.reads_topic() {
-            let is_warm = |slot: &Slot| self.entry(*slot).is_some_and(|it| it.message.is_some());
-            return (0..count)
-                .filter_map(|step| self.first_ready((self.turn + step) % count))
-                .find(is_warm);
-        }
         self.first_ready(
             self.lanes
                 .iter()
@@ -336,34 +345,6 @@ impl Stock {
         })?
     }
 
-    /// Hands out the head, unless it has yet to be read or to be cleared away.
-    pub(super) fn take(&mut self, never_acks: bool, now: Timestamp) -> Option<Delivery> {
-        let (slot, returns) = loop {
-            let slot = self.head()?;
-            let entry = self.entry(slot)?;
-            match entry.expires < now {
-                true if self.doomed.len() < DOOMED_MAX => self.doom(slot, Death::Expired),
-                false if entry.message.is_some() => break (slot, entry.returns),
-                _ => return None,
-            }
-        };
-        self.turn = slot.lane as usize;
-        let horizon = self
-            .sources
-            .get(self.source_of(self.turn))
-            .map_or(Offset(0), |it| it.horizon);
-        let message = match never_acks {
-            true => self.finish(slot)?,
-            false => self.hand_over(slot, State::Held)?,
-        };
-        Some(Delivery {
-            slot: (!never_acks).then_some(slot),
-            is_redelivered: returns > 0 || slot.offset < horizon,
-            message,
-            returns,
-        })
-    }
-
     /// Is done with a message, and gives it if it was warm.
     pub(super) fn finish(&mut self, slot: Slot) -> Option<Message> {
         let entry = self.set(slot, None)?;
@@ -373,6 +354,7 @@ impl Stock {
 
     /// Gives how often the message has come back, now that it counts `returns` more.
     pub(super) fn requeue(&mut self, slot: Slot, returns: u32) -> Option<u32> {
+        self.returned.include(slot);
         self.touch(slot);
         self.edit(slot, |entry| {
             (entry.state, entry.returns) = (State::Ready, entry.returns.saturating_add(returns));
@@ -381,7 +363,7 @@ impl Stock {
     }
 
     pub(super) fn doom(&mut self, slot: Slot, death: Death) {
-        if !self.has_dead_letters {
+        if !self.has_dead_letters && death != Death::Poisoned {
             self.finish(slot);
         } else if self
             .edit(slot, |entry| entry.state = State::Doomed)

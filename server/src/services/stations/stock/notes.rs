@@ -4,7 +4,7 @@ use corewood_wire::message::Message;
 use corewood_wire::{Offset, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Amount, Entry, Slot, State, Stock};
+use super::{Amount, Entry, Pledge, Slot, State, Stock};
 use crate::cluster::topology::QueueId;
 use crate::services::ledger::Change;
 
@@ -15,6 +15,8 @@ pub(in super::super) struct Note {
     pub queue: QueueId,
     pub is_snapshot: bool,
     counted: Offset,
+    /// All that there are.
+    pledges: Vec<Pledge>,
     lanes: Vec<(u32, Amount, Option<Change<Mark>>)>,
 }
 
@@ -23,6 +25,7 @@ struct Mark {
     body_bytes: u32,
     expires: Option<Timestamp>,
     returns: u32,
+    group: Option<u16>,
     copy: Option<Message>,
 }
 
@@ -40,6 +43,7 @@ impl Stock {
             body_bytes: entry.body_bytes,
             expires: Some(entry.expires).filter(|it| *it != super::NEVER),
             returns: entry.returns,
+            group: entry.group,
             copy: entry.is_copied.then(|| entry.message.clone()).flatten(),
         };
         let is_counting = !self.reads_topic();
@@ -54,6 +58,7 @@ impl Stock {
         self.is_changed = false;
         Note {
             counted: self.counted,
+            pledges: self.pledges.clone(),
             queue,
             is_snapshot,
             lanes,
@@ -74,6 +79,7 @@ impl Stock {
                     body_bytes: mark.body_bytes,
                     expires: mark.expires.unwrap_or(super::NEVER),
                     returns: mark.returns,
+                    group: mark.group,
                     is_copied: mark.copy.is_some(),
                     message: mark.copy,
                     done_before: None,
@@ -84,6 +90,7 @@ impl Stock {
             change.inspect(|it| lane.ledger.conclude(it));
             lane.unread = unread;
         }
+        self.pledges = note.pledges;
         (self.counted, self.is_resumed, self.is_changed) = (note.counted, true, false);
     }
 
@@ -95,6 +102,12 @@ impl Stock {
             .iter()
             .enumerate()
             .map(|(index, lane)| self.first_logged(index).map_or(lane.ledger.next, |it| it.0));
-        (floors.min().expect("it has a lane"), self.done_bytes)
+        (
+            floors
+                .chain(self.pledges.iter().map(|it| it.from))
+                .min()
+                .expect("it has a lane"),
+            self.done_bytes,
+        )
     }
 }

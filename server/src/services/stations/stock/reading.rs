@@ -66,6 +66,12 @@ impl Stock {
             _ if lane.ready.is_empty() => {
                 lane.ledger.open().len() < OPEN_MIN || self.share.has_room(ENTRY_BYTES)
             }
+            _ if self.sought.lanes.contains_key(&index) => {
+                match lane.ready.last() < self.sought.lanes.get(&index) {
+                    true => self.share.has_room(ENTRY_BYTES),
+                    false => divisor == 1 && self.may_warm(index, size, self.ahead(AHEAD_BYTES)),
+                }
+            }
             Demand::None => {
                 divisor == 1 && lane.ready.len() < AHEAD.1 && self.share.has_room(ENTRY_BYTES)
             }
@@ -103,19 +109,22 @@ impl Stock {
 
     /// Where `source` has to be read for anything else.
     pub(in super::super) fn wanted(&self, source: usize, demand: Demand) -> Option<Offset> {
-        self.sources[source].extent?;
+        // Reading there shows whether the log has been cut back.
+        let (end, next) = (
+            self.sources[source].extent?.end,
+            self.lanes[source].ledger.next,
+        );
+        if self.reads_topic() && end < next {
+            return Some(next);
+        }
         let doomed = self
             .doomed
             .front()
             .map(|it| it.0)
             .filter(|it| self.source_of(it.lane as usize) == source);
-        let head = match self.reads_topic() {
-            true => self.first_ready(source),
-            false => self.head(),
-        };
         let mut awaited = doomed
             .into_iter()
-            .chain(head.filter(|_| demand == Demand::Now));
+            .chain(self.sought.entries.get(&source).copied());
         let cold = awaited.find(|&slot| self.entry(slot).is_some_and(|it| it.message.is_none()));
         cold.map(|it| it.offset).or_else(|| {
             let is_hungry = |&lane: &usize| {
@@ -179,6 +188,9 @@ impl Stock {
         }
         if intake.counts {
             self.counted = self.counted.max(page.next);
+        }
+        if let Some(extent) = &mut self.sources[source].extent {
+            extent.end = extent.end.max(page.next.min(page.end));
         }
         for (index, is_taker) in lanes.zip(intake.takers) {
             let (reads_topic, lane) = (self.reads_topic(), &mut self.lanes[index]);
@@ -284,6 +296,29 @@ impl Stock {
         }
     }
 
+    /// Whether anything is being read for a consumer.
+    pub(in super::super) fn is_reading(&self) -> bool {
+        self.is_sought()
+            && (0..self.sources.len()).any(|source| self.wanted(source, Demand::Now).is_some())
+    }
+
+    /// Lets go of the messages that a search has just passed over, before `slot`, if they leave it little room.
+    pub(super) fn make_room(&mut self, Slot { lane, mut offset }: Slot) {
+        if self.has_log() && self.lanes[lane as usize].warm_bytes >= self.ahead(AHEAD_BYTES) / 2 {
+            while let Some(&earlier) = self.lanes[lane as usize].ready.range(..offset).next_back()
+                && self.edit(
+                    Slot {
+                        lane,
+                        offset: earlier,
+                    },
+                    |it| it.is_copied || it.message.take().is_some(),
+                ) == Some(true)
+            {
+                offset = earlier;
+            }
+        }
+    }
+
     /// Lets go of what was read ahead.
     pub(in super::super) fn cool(&mut self) {
         for lane in 0..self.lanes.len() {
@@ -309,9 +344,11 @@ impl Stock {
         {
             source.horizon = extent.end;
         }
+        // A later one may be older than the last read. The first of its own partition is exact.
+        let is_exact = index == 0 && !source.is_probed;
         (source.extent, source.is_probed) = (extent, true);
-        if let Some(Extent { start, .. }) = extent {
-            self.fit(index, start..Offset(i64::MAX));
+        if let Some(Extent { start, end, .. }) = extent {
+            self.fit(index, start..if is_exact { end } else { Offset(i64::MAX) });
         }
         self.measure(index);
     }

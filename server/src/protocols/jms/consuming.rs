@@ -1,0 +1,389 @@
+//! Consumers and browsers. One may have several queues, and is a consumer at the station of each.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use corewood_wire::access::Operation;
+use corewood_wire::selector::{Dialect, Selector};
+use futures_util::future::join_all;
+
+use super::acks::Unacked;
+use super::destinations::once_free;
+use super::{Address, Client, Fault, Kind, Outcome, address};
+use crate::cluster::policy::Direction;
+use crate::cluster::topology::{Queue, QueueId};
+use crate::runtime::Lease;
+use crate::services::stations::{Ask, ConsumerId, Refusal, Terms, Verdict};
+
+/// What a client asks of a new consumer.
+#[derive(Debug)]
+pub(in crate::protocols) struct Wish<'a> {
+    pub from: Address<'a>,
+    pub selector: Option<&'a str>,
+    /// It gets no message whose id begins so.
+    pub own_prefix: Option<&'a str>,
+    /// The name of a durable subscription.
+    pub durable: Option<&'a str>,
+    /// With 0 it pulls.
+    pub prefetch: u32,
+    pub never_acks: bool,
+    pub browses: bool,
+    pub stands_alone: bool,
+    pub priority: i64,
+}
+
+pub(super) struct Source {
+    pub queue: Arc<Queue>,
+    /// Of its unacked messages, those that the application has. They do not count as prefetched.
+    pub seen_count: u32,
+    _lease: Lease,
+}
+
+/// A consumer's wait for one message.
+struct Pull {
+    /// `None` for ever.
+    deadline: Option<Instant>,
+    /// The queues that have not run dry.
+    left: usize,
+}
+
+pub(super) struct Consumer {
+    pub sources: BTreeMap<QueueId, Source>,
+    /// The wildcards by which it gets more.
+    pub patterns: Vec<String>,
+    /// The destinations that it needs the right to read.
+    pub rights: Vec<String>,
+    pub is_topic: bool,
+    /// By their tags.
+    pub unacked: BTreeMap<i64, Unacked>,
+    terms: Terms,
+    pull: Option<Pull>,
+    /// How many more a browser has asked its first queue for.
+    browsing: u32,
+    _lease: Lease,
+}
+
+impl Consumer {
+    pub(super) fn is_acked(&self) -> bool {
+        !self.terms.never_acks
+    }
+
+    /// The prefetch count of one of its queues, unless it has none.
+    pub(super) fn limit(&self, queue: QueueId) -> Option<u32> {
+        (!self.terms.pulls).then_some(
+            self.terms
+                .prefetch
+                .saturating_add(self.sources.get(&queue)?.seen_count),
+        )
+    }
+}
+
+impl Pull {
+    fn ask(&self, consumer: ConsumerId) -> Ask {
+        let wait = self.deadline.map_or(u64::MAX, |it| {
+            it.saturating_duration_since(Instant::now()).as_millis() as u64
+        });
+        Ask::Pull(consumer, 1, wait)
+    }
+}
+
+impl Wish<'_> {
+    fn selector(&self, is_topic: bool) -> Outcome<Option<Selector>> {
+        let given = self
+            .selector
+            .filter(|it| !it.trim().is_empty())
+            .map(|it| Selector::parse(it, Dialect::Jms))
+            .transpose()?;
+        let Some(prefix) = self.own_prefix.filter(|_| is_topic) else {
+            return Ok(given);
+        };
+        let prefix = prefix
+            .replace('!', "!!")
+            .replace('%', "!%")
+            .replace('_', "!_")
+            .replace('\'', "''");
+        let foreign =
+            format!("(JMSMessageID IS NULL OR JMSMessageID NOT LIKE '{prefix}:%' ESCAPE '!')");
+        let text = given.map_or_else(
+            || foreign.clone(),
+            |it| format!("({}) AND {foreign}", it.text()),
+        );
+        Ok(Some(Selector::parse(&text, Dialect::Jms)?))
+    }
+}
+
+impl<R> Client<R> {
+    /// Its messages may come before this returns.
+    pub(in crate::protocols) async fn subscribe(
+        &self,
+        (id, lease): (ConsumerId, Lease),
+        wish: Wish<'_>,
+    ) -> Outcome {
+        let addresses = wish.from.list()?;
+        let (topics, queues): (Vec<_>, Vec<_>) =
+            addresses.iter().partition(|it| it.kind.is_topic());
+        let (is_topic, selector) = (!topics.is_empty(), wish.selector(!topics.is_empty())?);
+        if is_topic && (wish.browses || !queues.is_empty()) || !is_topic && wish.durable.is_some() {
+            return Err(Fault::other(
+                "a consumer has either queues or topics; only queues are browsed, and only topics have durable subscriptions",
+            ));
+        }
+        let (patterns, named): (Vec<_>, Vec<_>) =
+            queues.into_iter().partition(|it| it.is_pattern());
+        let mut sources = Vec::new();
+        for address in &named {
+            sources.push(self.queue_of(address, Operation::Read).await?);
+        }
+        if is_topic {
+            sources.push(
+                self.subscription(&topics, selector.clone(), wish.durable)
+                    .await?,
+            );
+        }
+        self.inherit_debt(Direction::Consume).await;
+        let terms = Terms {
+            prefetch: wish.prefetch.max(wish.browses.into()),
+            never_acks: wish.never_acks,
+            is_exclusive: is_topic,
+            priority: wish.priority,
+            // That of a subscription is on its bindings.
+            selector: selector.filter(|_| !is_topic),
+            stands_alone: wish.stands_alone,
+            pulls: wish.browses || wish.prefetch == 0,
+            browses: wish.browses,
+        };
+        let consumer = Consumer {
+            sources: sources
+                .iter()
+                .map(|it| Ok((it.id, self.source(it)?)))
+                .collect::<Outcome<_>>()?,
+            patterns: patterns.iter().map(|it| it.name.to_string()).collect(),
+            rights: named
+                .iter()
+                .chain(&topics)
+                .map(|it| it.text().into())
+                .collect(),
+            unacked: BTreeMap::new(),
+            terms: terms.clone(),
+            pull: None,
+            browsing: 0,
+            _lease: lease,
+            is_topic,
+        };
+        self.consumers.borrow_mut().insert(id, consumer);
+        for queue in &sources {
+            let attempt = async || match self
+                .patron
+                .ask(queue.id, Ask::Subscribe(id, terms.clone()))
+                .await
+            {
+                Err(Refusal::Exclusive) => Ok(None),
+                answer => answer
+                    .map(|_| Some(()))
+                    .map_err(|it| Fault::refused(&queue.name, &it)),
+            };
+            if let Err(fault) = once_free(attempt)
+                .await
+                .and_then(|it| it.ok_or_else(|| Fault::refused(&queue.name, &Refusal::Exclusive)))
+            {
+                self.close_consumer(id, i64::MAX).await;
+                return Err(fault);
+            }
+        }
+        if let Some(consumer) = self.consumers.borrow_mut().get_mut(&id) {
+            self.add_matching(id, consumer);
+        }
+        Ok(())
+    }
+
+    fn source(&self, queue: &Arc<Queue>) -> Outcome<Source> {
+        Ok(Source {
+            queue: queue.clone(),
+            seen_count: 0,
+            _lease: self.enrol()?.1,
+        })
+    }
+
+    /// Gives a consumer the queues that its wildcards have come to match.
+    pub(super) fn widen(&self, id: ConsumerId, consumer: &mut Consumer) {
+        if !consumer.terms.browses {
+            self.add_matching(id, consumer);
+        }
+    }
+
+    fn add_matching(&self, id: ConsumerId, consumer: &mut Consumer) {
+        let topology = self.broker.partitions.catalog().topology.clone();
+        for pattern in &consumer.patterns {
+            for queue in topology.queues_from(&self.space, address::stem(pattern)) {
+                let is_plain = queue.rules.owner.is_none()
+                    && !queue.name.contains("://")
+                    && Address::parse(&queue.name).kind == Kind::Queue;
+                if is_plain
+                    && !consumer.sources.contains_key(&queue.id)
+                    && address::matches(pattern, &queue.name)
+                    && self.may(Operation::Read, &queue.name)
+                    && let Ok(source) = self.source(queue)
+                {
+                    consumer.sources.insert(queue.id, source);
+                    consumer.rights.extend(
+                        (!consumer.rights.iter().any(|it| **it == *queue.name))
+                            .then(|| queue.name.to_string()),
+                    );
+                    drop(
+                        self.patron
+                            .ask(queue.id, Ask::Subscribe(id, consumer.terms.clone())),
+                    );
+                    if let Some(pull) = &mut consumer.pull {
+                        pull.left += 1;
+                        drop(self.patron.ask(queue.id, pull.ask(id)));
+                    }
+                }
+            }
+        }
+    }
+
+    /// Has a browser begin, or go on once half of what it may have is acked. Gives whether it has seen all.
+    pub(in crate::protocols) fn browse(&self, id: ConsumerId) -> bool {
+        let consumers = &mut *self.consumers.borrow_mut();
+        consumers
+            .get_mut(&id)
+            .filter(|it| it.terms.browses)
+            .is_some_and(|it| self.go_on_browsing(id, it))
+    }
+
+    pub(super) fn go_on_browsing(&self, id: ConsumerId, consumer: &mut Consumer) -> bool {
+        let (room, count) = (consumer.terms.prefetch, consumer.unacked.len() as u32);
+        let Some(&queue) = consumer.sources.keys().next() else {
+            return true;
+        };
+        if consumer.terms.browses && consumer.browsing == 0 && count <= room / 2 {
+            consumer.browsing = room - count;
+            drop(self.patron.ask(queue, Ask::Pull(id, consumer.browsing, 0)));
+        }
+        false
+    }
+
+    /// Has a consumer that pulls wait for one message, for ever without a time. Gives whether that is in vain already.
+    pub(in crate::protocols) fn pull(&self, id: ConsumerId, wait: Option<Duration>) -> bool {
+        let consumers = &mut *self.consumers.borrow_mut();
+        let Some(consumer) = consumers
+            .get_mut(&id)
+            .filter(|it| it.terms.pulls && !it.terms.browses)
+        else {
+            return false;
+        };
+        let pull = Pull {
+            deadline: wait.and_then(|it| Instant::now().checked_add(it)),
+            left: consumer.sources.len(),
+        };
+        consumer
+            .sources
+            .keys()
+            .for_each(|&queue| drop(self.patron.ask(queue, pull.ask(id))));
+        consumer.pull = Some(pull).filter(|it| it.left > 0 || it.deadline.is_none());
+        consumer.pull.is_none()
+    }
+
+    /// The consumer has been sent a message of `queue`.
+    pub(super) fn note_pulled(&self, id: ConsumerId, consumer: &mut Consumer, queue: QueueId) {
+        if consumer.pull.take().is_some() {
+            let others = consumer.sources.keys().filter(|it| **it != queue);
+            others.for_each(|&other| drop(self.patron.ask(other, Ask::Pull(id, 0, 0))));
+        } else if consumer.terms.browses {
+            consumer.browsing = consumer.browsing.saturating_sub(1);
+            self.go_on_browsing(id, consumer);
+        }
+    }
+
+    /// What `queue` has sent was not for the consumer after all.
+    pub(super) fn pull_again(&self, id: ConsumerId, consumer: &mut Consumer, queue: QueueId) {
+        match &consumer.pull {
+            Some(pull) => drop(self.patron.ask(queue, pull.ask(id))),
+            None => self.note_pulled(id, consumer, queue),
+        }
+    }
+
+    /// One queue has nothing more for a consumer. Gives whether none has.
+    pub(super) fn take_dry(&self, id: ConsumerId) -> bool {
+        let consumers = &mut *self.consumers.borrow_mut();
+        match consumers.get_mut(&id) {
+            Some(browser) if browser.terms.browses => {
+                browser
+                    .sources
+                    .pop_first()
+                    .into_iter()
+                    .for_each(|it| drop(self.patron.ask(it.0, Ask::Cancel(id))));
+                browser.browsing = 0;
+                self.go_on_browsing(id, browser)
+            }
+            Some(consumer) => {
+                let count_down = |pull: &mut Pull| {
+                    pull.left = pull.left.saturating_sub(1);
+                    pull.left == 0
+                };
+                consumer.pull.take_if(count_down).is_some()
+            }
+            None => false,
+        }
+    }
+
+    /// From then on it is pushed messages. A client does this once it has failed over.
+    pub(in crate::protocols) fn set_prefetch(&self, id: ConsumerId, count: u32) {
+        if let Some(consumer) = self
+            .consumers
+            .borrow_mut()
+            .get_mut(&id)
+            .filter(|it| count > 0 && !it.terms.browses)
+        {
+            consumer.terms.set_prefetch(count);
+            consumer
+                .sources
+                .keys()
+                .filter_map(|&it| Some((it, consumer.limit(it)?)))
+                .for_each(|(queue, limit)| self.patron.set_prefetch(queue, id, limit));
+        }
+    }
+
+    /// Its messages go back, and those up to `last_tag` count as delivered. It is gone when this is called, and the
+    /// future ends when its verdicts are stored.
+    pub(in crate::protocols) fn close_consumer(
+        &self,
+        id: ConsumerId,
+        last_tag: i64,
+    ) -> impl Future<Output = ()> {
+        let consumer = self.consumers.borrow_mut().remove(&id);
+        let queues = Vec::from_iter(consumer.iter().flat_map(|it| it.sources.keys().copied()));
+        queues
+            .iter()
+            .for_each(|&queue| drop(self.patron.ask(queue, Ask::Cancel(id))));
+        if let Some(Consumer { mut unacked, .. }) = consumer {
+            let unseen = last_tag
+                .checked_add(1)
+                .map(|it| unacked.split_off(&it))
+                .unwrap_or_default();
+            for (unacked, verdict) in [(unacked, Verdict::Requeue), (unseen, Verdict::GiveBack)] {
+                self.patron.settle(
+                    &Vec::from_iter(unacked.values().filter_map(|it| it.claim)),
+                    verdict,
+                );
+            }
+        }
+        async move { drop(join_all(queues.into_iter().map(|it| self.patron.sync(it, None))).await) }
+    }
+
+    /// Waits until its verdicts so far are stored.
+    pub(in crate::protocols) async fn sync(&self, id: ConsumerId) -> Outcome {
+        let queues = Vec::from_iter(
+            self.consumers
+                .borrow()
+                .get(&id)
+                .into_iter()
+                .flat_map(|it| it.sources.keys().copied()),
+        );
+        let outcomes = join_all(queues.into_iter().map(|it| self.patron.sync(it, None))).await;
+        outcomes.into_iter().try_for_each(|it| {
+            it.map_err(|refusal| Fault::refused("the ack may not be stored", &refusal))
+        })
+    }
+}

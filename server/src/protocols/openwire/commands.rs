@@ -1,0 +1,308 @@
+//! What a client sends after the first exchange.
+
+use std::ops::RangeInclusive;
+use std::time::{Duration, Instant};
+
+use corewood_wire::openwire::{
+    self as wire, Command, ConsumerInfo, DecodeError, Head, KeepAliveInfo, Member, Message,
+    MessageAck, MessageId, RemoveInfo, TransactionInfo,
+};
+use futures_util::future::join_all;
+
+use super::connection::{Numbers, Session};
+use super::messages::{address, transaction};
+use crate::protocols::jms::{Ack, Audience, Cause, Ending, Fault, Outcome, Wish};
+use crate::runtime::{Lease, RequestKind};
+use crate::services::stations::{ConsumerId, Verdict};
+
+const ALL: RangeInclusive<Numbers> = (i64::MIN, i64::MIN)..=(i64::MAX, i64::MAX);
+/// In the place of a tag.
+const UNKNOWN: i64 = -2;
+
+fn numbers(id: &Option<wire::ConsumerId<'_>>) -> Numbers {
+    id.as_ref().map_or((0, 0), |it| (it.session, it.value))
+}
+
+impl Session<'_> {
+    fn consumer(&self, id: &Option<wire::ConsumerId<'_>>) -> Option<ConsumerId> {
+        self.consumers.borrow().get(&numbers(id)).copied()
+    }
+
+    /// `lease` is the frame's.
+    pub(super) async fn take(&self, frame: &[u8], lease: Lease) -> Result<(), Ending> {
+        let ((kind, head), began) = (Command::peek(frame).map_err(Fault::from)?, Instant::now());
+        let command = match Command::decode(frame) {
+            Err(DecodeError::UnexpectedType(Message::BLOB)) if kind == Message::BLOB => {
+                self.answer(head, &Err(Fault::unsupported("blob messages")));
+                return Ok(());
+            }
+            command => command.map_err(Fault::from)?,
+        };
+        let (name, is_known) = (command.name(), self.name.borrow().is_some());
+        let outcome = match command {
+            Command::ShutdownInfo(_) => return Err(Ending::Asked),
+            Command::KeepAliveInfo(_) => {
+                head.wants_response
+                    .then(|| self.put(&Command::KeepAliveInfo(KeepAliveInfo::default())));
+                return Ok(());
+            }
+            Command::ConnectionInfo(info) if !is_known => {
+                let logged_in = Box::pin(self.client.log_in(
+                    info.user.as_deref(),
+                    info.password.as_deref(),
+                    info.client_id.as_deref(),
+                ))
+                .await;
+                logged_in.map(|()| {
+                    *self.name.borrow_mut() = Some(
+                        info.connection
+                            .and_then(|it| it.value)
+                            .unwrap_or_default()
+                            .into(),
+                    )
+                })
+            }
+            _ if !is_known => {
+                Err(Fault::new(Cause::Security, "the connection has not named itself yet").fatal())
+            }
+            Command::Message(message) => {
+                self.take_message(&message, lease).await;
+                return Ok(());
+            }
+            Command::MessageAck(ack) => self.take_ack(&ack).await,
+            command => Box::pin(self.take_other(command, head)).await,
+        };
+        self.answer(head, &outcome);
+        let kind = RequestKind {
+            code: kind.into(),
+            protocol: "openwire",
+            is_write: false,
+            name,
+        };
+        self.client
+            .broker
+            .partitions
+            .meters
+            .counts()
+            .answered(kind, began.elapsed());
+        outcome
+            .err()
+            .filter(|it| it.is_fatal)
+            .map_or(Ok(()), |it| Err(it.into()))
+    }
+
+    async fn take_other(&self, command: Command<'_>, head: Head) -> Outcome {
+        let client = &self.client;
+        // Whatever it was told before this, it can now act on.
+        self.follow_topology();
+        match command {
+            // A client whose id is changed names itself again.
+            Command::ConnectionInfo(info) => {
+                client
+                    .log_in(
+                        info.user.as_deref(),
+                        info.password.as_deref(),
+                        info.client_id.as_deref(),
+                    )
+                    .await
+            }
+            Command::SessionInfo(_) => Ok(()),
+            Command::ProducerInfo(info) => {
+                if info.destination.is_some() {
+                    client
+                        .open_destination(&address(&info.destination)?)
+                        .await?;
+                    self.announce(&address(&info.destination)?);
+                }
+                if let Some(id) = info.producer.filter(|_| info.window_bytes > 0) {
+                    self.windowed
+                        .borrow_mut()
+                        .insert((id.session, id.value), client.enrol()?.1);
+                }
+                Ok(())
+            }
+            Command::ConsumerInfo(info) => self.subscribe(&info).await,
+            Command::ConsumerControl(control) => {
+                self.consumer(&control.consumer)
+                    .into_iter()
+                    .for_each(|it| client.set_prefetch(it, control.prefetch.max(0) as u32));
+                Ok(())
+            }
+            Command::MessagePull(pull) => {
+                let wait = (pull.timeout_ms != 0)
+                    .then(|| Duration::from_millis(pull.timeout_ms.max(0) as u64));
+                self.consumer(&pull.consumer)
+                    .filter(|&it| client.pull(it, wait))
+                    .into_iter()
+                    .for_each(|it| self.dry(it));
+                Ok(())
+            }
+            Command::RemoveInfo(info) => {
+                self.remove(info, head).await;
+                Ok(())
+            }
+            Command::DestinationInfo(info) if info.is_removal => {
+                client
+                    .delete_destination(&address(&info.destination)?)
+                    .await
+            }
+            Command::DestinationInfo(info) => {
+                client
+                    .create_destination(&address(&info.destination)?)
+                    .await
+            }
+            Command::RemoveSubscriptionInfo(info) => {
+                client
+                    .unsubscribe(info.subscription.as_deref().unwrap_or_default())
+                    .await
+            }
+            Command::TransactionInfo(info) => match (transaction(&info.transaction)?, info.step) {
+                (Some(id), TransactionInfo::BEGIN) => client.begin(id),
+                (Some(id), TransactionInfo::COMMIT) => client.commit(id).await,
+                // One that has failed is gone already.
+                (Some(id), TransactionInfo::ROLLBACK) => client.roll_back(id).or(Ok(())),
+                _ => Err(Fault::unsupported("XA transactions")),
+            },
+            Command::BrokerInfo(_) => Err(Fault::unsupported("networks of brokers").fatal()),
+            command => {
+                Err(Fault::other(format!("a client does not send {}", command.name())).fatal())
+            }
+        }
+    }
+
+    async fn subscribe(&self, info: &ConsumerInfo<'_>) -> Outcome {
+        let (from, numbers) = (address(&info.destination)?, numbers(&info.consumer));
+        if self.consumers.borrow().contains_key(&numbers)
+            || self.subscribe_to_advisories(&from, numbers)
+        {
+            return Ok(());
+        } else if info.is_retroactive {
+            return Err(Fault::unsupported("retroactive consumers"));
+        }
+        let (name, (serial, lease)) = (self.name.borrow().clone(), self.client.enrol()?);
+        let wish = Wish {
+            selector: info.selector.as_deref(),
+            own_prefix: name.as_deref().filter(|_| info.no_local),
+            durable: info.subscription.as_deref(),
+            prefetch: info.prefetch.max(0) as u32,
+            never_acks: false,
+            browses: info.is_browser,
+            stands_alone: info.is_exclusive,
+            priority: info.priority.into(),
+            from,
+        };
+        let id = ConsumerId(serial);
+        self.consumer_numbers.borrow_mut().insert(id, numbers);
+        self.client
+            .subscribe((id, lease), wish)
+            .await
+            .inspect_err(|_| _ = self.consumer_numbers.borrow_mut().remove(&id))?;
+        self.consumers.borrow_mut().insert(numbers, id);
+        if self.client.browse(id) {
+            self.dry(id);
+        }
+        Ok(())
+    }
+
+    async fn remove(
+        &self,
+        RemoveInfo {
+            member, last_tag, ..
+        }: RemoveInfo<'_>,
+        head: Head,
+    ) {
+        let (consumers, producers) = match &member {
+            Some(Member::Consumer(id)) => {
+                (Some((id.session, id.value)..=(id.session, id.value)), None)
+            }
+            Some(Member::Producer(id)) => {
+                (None, Some((id.session, id.value)..=(id.session, id.value)))
+            }
+            Some(Member::Session(id)) => [(); 2]
+                .map(|()| Some((id.value, i64::MIN)..=(id.value, i64::MAX)))
+                .into(),
+            Some(Member::Connection(_)) => (Some(ALL), Some(ALL)),
+            None => (None, None),
+        };
+        if let Some(range) = producers {
+            let windowed = &mut *self.windowed.borrow_mut();
+            Vec::from_iter(windowed.range(range).map(|it| *it.0))
+                .iter()
+                .for_each(|it| drop(windowed.remove(it)));
+        }
+        let mut closing = Vec::new();
+        if let Some(range) = consumers {
+            self.advisories.borrow_mut().end_within(&range);
+            let consumers = &mut *self.consumers.borrow_mut();
+            for (numbers, id) in
+                Vec::from_iter(consumers.range(range).map(|(numbers, id)| (*numbers, *id)))
+            {
+                consumers.remove(&numbers);
+                self.consumer_numbers.borrow_mut().remove(&id);
+                closing.push(self.client.close_consumer(
+                    id,
+                    if last_tag == UNKNOWN {
+                        i64::MAX
+                    } else {
+                        last_tag
+                    },
+                ));
+            }
+        }
+        join_all(closing).await;
+        // The answer to that is the last that it waits for.
+        if head.wants_response && matches!(member, Some(Member::Connection(_))) {
+            self.client.all_answered().await;
+        }
+    }
+
+    async fn take_ack(&self, ack: &MessageAck<'_>) -> Outcome {
+        let (Some(consumer), Some(last)) = (self.consumer(&ack.consumer), &ack.last) else {
+            return Ok(());
+        };
+        let (verdict, transaction) = match ack.verdict {
+            MessageAck::DELIVERED => (None, None),
+            MessageAck::REDELIVERED => return Ok(()),
+            MessageAck::STANDARD | MessageAck::INDIVIDUAL => {
+                (Some(Verdict::Accept), transaction(&ack.transaction)?)
+            }
+            MessageAck::POISON => (Some(Verdict::Poison), None),
+            MessageAck::EXPIRED => (Some(Verdict::Expire), None),
+            other => return Err(Fault::unsupported(&format!("acks of type {other}"))),
+        };
+        let find = |id: &MessageId<'_>| {
+            self.client.find_delivery(consumer, Some(id.tag), || {
+                MessageId {
+                    text: None,
+                    ..id.clone()
+                }
+                .to_string()
+            })
+        };
+        let (last, is_single) = (find(last), ack.verdict == MessageAck::INDIVIDUAL);
+        let first = ack.first.as_ref().filter(|_| !is_single).map_or(last, find);
+        if let Some(transaction) = transaction.filter(|_| first.and(last).is_none()) {
+            self.client.spoil(
+                transaction,
+                Fault::other("a message that it has acked is no longer with its consumer").fatal(),
+            );
+        }
+        let Some(last) = last else {
+            return Ok(());
+        };
+        let count_max = ack.count.max(1) as usize;
+        self.client
+            .ack(Ack {
+                tags: first.unwrap_or(i64::MIN)..=last,
+                consumer,
+                count_max,
+                verdict,
+                transaction,
+            })
+            .await?;
+        match ack.head.wants_response && transaction.is_none() {
+            true => Box::pin(self.client.sync(consumer)).await,
+            false => Ok(()),
+        }
+    }
+}

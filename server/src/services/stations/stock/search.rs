@@ -1,0 +1,154 @@
+//! Finding a consumer's next message.
+//!
+//! One that does not take every message keeps its own place in each lane. What it passes over stays ready for
+//! the others and goes cold, so a sparse selector costs an entry for each message, and not the message.
+
+use std::collections::BTreeMap;
+
+use corewood_wire::message::Message;
+use corewood_wire::{Offset, Timestamp};
+
+use super::{DOOMED_MAX, Death, Delivery, Slot, State, Stock};
+
+/// Of the partitions of a topic. Each is read whatever memory is left.
+const SOUGHT_MAX: usize = 4;
+
+/// For each lane, an offset before which no message is for its consumer.
+#[derive(Debug, Default)]
+pub(in super::super) struct Progress(BTreeMap<u32, Offset>);
+
+impl Progress {
+    pub(in super::super) fn is_begun(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    fn of(&self, lane: u32) -> Offset {
+        self.0.get(&lane).copied().unwrap_or_default()
+    }
+
+    pub(in super::super) fn pass(&mut self, slot: Slot) {
+        self.0.insert(slot.lane, slot.offset + 1);
+    }
+
+    /// Goes back to `returned`, wherever it is further.
+    pub(in super::super) fn rewind(&mut self, returned: &Self) {
+        for (&lane, &offset) in &returned.0 {
+            self.0.entry(lane).and_modify(|it| *it = offset.min(*it));
+        }
+    }
+
+    pub(super) fn include(&mut self, Slot { lane, offset }: Slot) {
+        self.0
+            .entry(lane)
+            .and_modify(|it| *it = offset.min(*it))
+            .or_insert(offset);
+    }
+}
+
+/// What the latest searches have been waiting for.
+#[derive(Debug, Default)]
+pub(super) struct Sought {
+    /// A cold entry, for each source.
+    pub entries: BTreeMap<usize, Slot>,
+    /// The lanes that need an entry from that offset on.
+    pub lanes: BTreeMap<usize, Offset>,
+}
+
+/// What becomes of a message that is handed out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(in super::super) enum Handing {
+    Hold,
+    Finish,
+    Copy,
+}
+
+impl Stock {
+    /// Forgets what was waited for, and gives the first messages that have come back since the last time.
+    pub(in super::super) fn begin_searches(&mut self) -> Progress {
+        self.sought = Sought::default();
+        std::mem::take(&mut self.returned)
+    }
+
+    /// Whether a search has stopped at something that has to be read.
+    pub(in super::super) fn is_sought(&self) -> bool {
+        !self.sought.entries.is_empty() || !self.sought.lanes.is_empty()
+    }
+
+    /// The next message that a consumer `wants`, if that is warm, with its group. Partitions take turns as they
+    /// run dry. `wants` gives `None` if it cannot tell from the group alone.
+    pub(in super::super) fn find(
+        &mut self,
+        progress: &mut Progress,
+        wants: impl Fn(Option<u16>, Option<&Message>) -> Option<bool>,
+        now: Timestamp,
+    ) -> Option<(Slot, Option<u16>)> {
+        let count = self.lanes.len();
+        for step in 0..count {
+            let index = if self.reads_topic() {
+                (self.turn + step) % count
+            } else {
+                count - 1 - step
+            };
+            let (lane, mut cold) = (index as u32, None);
+            while let Some(&offset) = self.lanes[index].ready.range(progress.of(lane)..).next() {
+                let slot = Slot { lane, offset };
+                let entry = self.entry(slot)?;
+                if entry.expires < now {
+                    (self.doomed.len() < DOOMED_MAX).then(|| self.doom(slot, Death::Expired))?;
+                    continue;
+                }
+                match wants(entry.group, entry.message.as_ref()) {
+                    Some(false) => progress.pass(slot),
+                    Some(true) if entry.message.is_some() => return Some((slot, entry.group)),
+                    _ => {
+                        cold = Some(slot);
+                        break;
+                    }
+                }
+            }
+            match cold {
+                Some(_) if self.sought.entries.len() >= SOUGHT_MAX => continue,
+                Some(slot) => {
+                    _ = self
+                        .sought
+                        .entries
+                        .entry(self.source_of(index))
+                        .or_insert(slot)
+                }
+                None if self.lanes[index].unread.messages > 0 => {
+                    _ = self.sought.lanes.insert(index, progress.of(lane))
+                }
+                None => continue,
+            }
+            self.make_room(Slot {
+                lane,
+                offset: progress.of(lane),
+            });
+            // A lower priority has to wait for it.
+            self.reads_topic().then_some(())?;
+        }
+        None
+    }
+
+    /// The search has been given what [`Self::find`] has found.
+    pub(in super::super) fn hand_out(&mut self, slot: Slot, handing: Handing) -> Option<Delivery> {
+        self.turn = slot.lane as usize;
+        let horizon = self
+            .sources
+            .get(self.source_of(self.turn))
+            .map_or(Offset(0), |it| it.horizon);
+        let returns = self.entry(slot)?.returns;
+        let message = match handing {
+            Handing::Hold => self.hand_over(slot, State::Held),
+            Handing::Finish => self.finish(slot),
+            Handing::Copy => self.entry(slot)?.message.clone(),
+        };
+        Some(Delivery {
+            is_held: handing == Handing::Hold,
+            is_redelivered: returns > 0 || slot.offset < horizon,
+            message: message?,
+            slot,
+            returns,
+        })
+    }
+}

@@ -1,0 +1,35 @@
+//! The bodies of messages. That of a text is its length and Java's modified UTF-8.
+
+use std::borrow::Cow;
+
+use super::Message;
+use super::fields::{Outcome, java_text, read, take, write_counted};
+use crate::batch::{BatchError, Decompressor};
+
+/// `None` for a text that is null.
+pub fn decode_text(mut content: &[u8]) -> Outcome<Option<Cow<'_, str>>> {
+    let length = usize::try_from(read::<i32>(&mut content)?).ok();
+    length
+        .map(|length| java_text(take(&mut content, length)?))
+        .transpose()
+}
+
+pub fn encode_text(text: &str) -> Vec<u8> {
+    let mut content = Vec::with_capacity(4 + text.len());
+    write_counted(&cesu8::to_java_cesu8(text), &mut content);
+    content
+}
+
+/// The content of a compressed message of that `kind`. Bytes have their length in front.
+pub fn inflate<'a>(
+    kind: u8,
+    content: &[u8],
+    decompressor: &'a mut Decompressor,
+) -> Result<&'a [u8], BatchError> {
+    let skipped = if kind == Message::BYTES {
+        size_of::<i32>()
+    } else {
+        0
+    };
+    decompressor.decompress_zlib(content.get(skipped..).unwrap_or_default())
+}
