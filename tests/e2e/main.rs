@@ -13,6 +13,7 @@
 //! The other modules test what only Corewood promises, and always start Corewood.
 
 mod administration;
+mod amqp;
 mod back_end;
 mod cluster;
 mod cores;
