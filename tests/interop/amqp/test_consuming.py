@@ -102,7 +102,7 @@ def test_a_prefetch_count_for_the_whole_channel(stage):
     channel.consumer(first).wait_for(2)
     consumer = channel.consumer(second)
     consumer.wait_for(1)
-    channel.wait_for_ready(second, 4)
+    channel.inspect(second)
     assert texts(consumer.so_far()) == ["c"]
 
     channel.basic_ack(1)
@@ -111,8 +111,9 @@ def test_a_prefetch_count_for_the_whole_channel(stage):
 
     channel.basic_qos(prefetch_count=5, global_qos=True)
     consumer.wait_for(4)
-    channel.wait_for_ready(second, 1)
     assert texts(consumer.so_far()) == [*"cdef"]
+    channel.basic_cancel(consumer.tag)
+    assert marked(stage.admin.take(second)) == ["g"]
 
 
 @with_each_queue

@@ -194,19 +194,27 @@ def test_deleting_a_topic_cancels_its_consumers(stage):
     consumer.channel.wait_until_gone(topic.name)
 
 
+@staged()
+def test_a_temporary_queue_hides_a_topic_while_it_lasts(stage):
+    topic, channel = new_topic(stage), stage.channel()
+    kafka_client(stage).produce(topic, records("record"))
+
+    channel.queue_declare(topic.name, durable=False)
+    channel.send(topic.name, "message")
+
+    assert texts(channel.drain(topic.name)) == ["message"]
+    channel.queue_delete(topic.name)
+    assert texts(channel.drain(topic.name)) == ["record"]
+
+
 @on_one_node
 def test_what_a_topic_cannot_be(stage):
     topic, first = new_topic(stage, settings={"max.message.bytes": "10000"}), stage.channel()
-    refused = [
-        {"durable": False},
-        {"arguments": table(x_max_priority=5)},
-        {"arguments": table(x_max_length=5)},
-    ]
 
-    for options in refused:
+    for arguments in (table(x_max_priority=5), table(x_max_length=5)):
         channel = first.sibling()
         with channel.refusal(PRECONDITION_FAILED, spec.Queue.Declare):
-            channel.queue_declare(topic.name, **{"durable": True} | options)
+            channel.queue_declare(topic.name, durable=True, arguments=arguments)
     with pytest.raises(NackError):
         first.send(topic.name, bytes(10_001))
     channel = stage.channel(confirms=False)

@@ -243,15 +243,15 @@ def test_a_deleted_user_loses_its_connections(stage):
 @secured
 @pytest.mark.parametrize("side", ["producer", "consumer"])
 def test_a_quota_slows_its_user_and_refuses_nothing(stage, side):
-    queue, bodies = stage.queue(), [bytes(10_000)] * 40
+    queue, bodies = stage.queue(), [bytes(100_000)] * 50
     user = new_user(stage, (WRITE, queue), (READ, queue))
-    stage.server.cwctl("quota", "set", user, f"--{side}-rate", "100000")
+    stage.server.cwctl("quota", "set", user, f"--{side}-rate", "1000000")
     settle(stage.server.kafka)
     channel, began = stage.channel(user=user), time.monotonic()
 
     channel.send(queue, *bodies)
     got = channel.consumer(queue, auto_ack=True).wait_for(len(bodies))
 
-    # Four seconds' worth, of which a client may be one ahead.
-    assert time.monotonic() - began > 2
-    assert [it.body for it in got] == bodies
+    # Five seconds' worth. A client may be one ahead, and a consumer a further 512 KiB.
+    assert time.monotonic() - began > 3
+    assert [len(it.body) for it in got] == [len(body) for body in bodies]
