@@ -76,8 +76,17 @@ pub(super) struct Driver {
 }
 
 impl Driver {
-    pub(super) fn new(queue: Queue, partitions: usize, memory: &Rc<Memory>, mistake: Option<Mistake>) -> Self {
-        let model = Model { rules: queue.rules.clone(), now: Timestamp(1_000_000), ..Model::default() };
+    pub(super) fn new(
+        queue: Queue,
+        partitions: usize,
+        memory: &Rc<Memory>,
+        mistake: Option<Mistake>,
+    ) -> Self {
+        let model = Model {
+            rules: queue.rules.clone(),
+            now: Timestamp(1_000_000),
+            ..Model::default()
+        };
         let mut driver = Self {
             dispatch: Dispatch::new(Arc::new(queue), partitions, memory, model.now),
             logs: vec![Log::default(); partitions],
@@ -87,8 +96,13 @@ impl Driver {
             model,
             mistake,
         };
-        driver.running.readers.resize_with(partitions, Reader::default);
-        driver.notes.push(postcard::to_stdvec(&driver.dispatch.take_note(true)).unwrap());
+        driver
+            .running
+            .readers
+            .resize_with(partitions, Reader::default);
+        driver
+            .notes
+            .push(postcard::to_stdvec(&driver.dispatch.take_note(true)).unwrap());
         driver.dispatch.note_stored();
         driver
     }
@@ -99,10 +113,22 @@ impl Driver {
         if self.running.storing.is_some() && random.bool() {
             self.store(random);
         }
-        self.dispatch = Dispatch::new(self.dispatch.queue.clone(), self.logs.len(), memory, self.model.now);
-        self.notes.iter().for_each(|it| self.dispatch.stock.apply(postcard::from_bytes(it).unwrap()));
-        self.running = Running { is_stirred: true, ..Running::default() };
-        self.running.readers.resize_with(self.logs.len(), Reader::default);
+        self.dispatch = Dispatch::new(
+            self.dispatch.queue.clone(),
+            self.logs.len(),
+            memory,
+            self.model.now,
+        );
+        self.notes
+            .iter()
+            .for_each(|it| self.dispatch.stock.apply(postcard::from_bytes(it).unwrap()));
+        self.running = Running {
+            is_stirred: true,
+            ..Running::default()
+        };
+        self.running
+            .readers
+            .resize_with(self.logs.len(), Reader::default);
         self.model.crash();
     }
 
@@ -113,26 +139,43 @@ impl Driver {
 
     pub(super) fn advance(&mut self, _: &mut Rng) -> bool {
         let (running, now) = (&mut self.running, self.model.now);
-        let is_due = std::mem::take(&mut running.is_stirred) || running.alarm.is_some_and(|it| it <= now);
+        let is_due =
+            std::mem::take(&mut running.is_stirred) || running.alarm.is_some_and(|it| it <= now);
         if is_due {
             running.alarm = self.dispatch.advance(now);
-            running.readers.iter_mut().for_each(|it| it.is_waiting = false);
+            running
+                .readers
+                .iter_mut()
+                .for_each(|it| it.is_waiting = false);
         }
         is_due
     }
 
     fn write(&mut self, random: &mut Rng) -> bool {
-        let (mut builder, bytes_max) = (BatchBuilder::new(), random.choice([1, 1000, 256 << 10]).unwrap());
-        let write = self.logs.first().and_then(|_| self.dispatch.arrivals.take_write(&mut builder, bytes_max));
-        write.map(|it| self.running.writing.push_back((it, builder.finish()))).is_some()
+        let (mut builder, bytes_max) = (
+            BatchBuilder::new(),
+            random.choice([1, 1000, 256 << 10]).unwrap(),
+        );
+        let write = self
+            .logs
+            .first()
+            .and_then(|_| self.dispatch.arrivals.take_write(&mut builder, bytes_max));
+        write
+            .map(|it| self.running.writing.push_back((it, builder.finish())))
+            .is_some()
     }
 
     pub(super) fn append(&mut self, partition: usize, batch: &[u8]) -> Offset {
         let mut decompressor = Decompressor::new(0);
-        let records = Batch::parse(batch).unwrap().records(&mut decompressor).unwrap();
+        let records = Batch::parse(batch)
+            .unwrap()
+            .records(&mut decompressor)
+            .unwrap();
         let numbers = Vec::from_iter(records.map(|it| number_of(&Message::copied(&it.unwrap()))));
         let first = self.logs[partition].append(batch, numbers.len());
-        (0..).zip(numbers).for_each(|(place, number)| self.model.arrive(number, partition, Some(first + place)));
+        (0..)
+            .zip(numbers)
+            .for_each(|(place, number)| self.model.arrive(number, partition, Some(first + place)));
         first
     }
 
@@ -157,17 +200,24 @@ impl Driver {
             return false;
         };
         let dispatch = self.change();
-        dispatch.arrivals.conclude(write, outcome, &mut dispatch.events);
+        dispatch
+            .arrivals
+            .conclude(write, outcome, &mut dispatch.events);
         true
     }
 
     fn release(&mut self, _: &mut Rng) -> bool {
-        let due = self.delayed.extract_if(.., |it| it.0 <= self.model.now).next();
+        let due = self
+            .delayed
+            .extract_if(.., |it| it.0 <= self.model.now)
+            .next();
         due.map(|it| self.append(0, &it.1)).is_some()
     }
 
     pub(super) fn watch(&mut self, _: &mut Rng) -> bool {
-        let is_stale = |&source: &usize| self.running.readers[source].extent != Some(self.logs[source].extent());
+        let is_stale = |&source: &usize| {
+            self.running.readers[source].extent != Some(self.logs[source].extent())
+        };
         let Some(source) = (0..self.logs.len()).find(is_stale) else {
             return false;
         };
@@ -190,18 +240,34 @@ impl Driver {
         } else if reader.is_waiting {
             return false;
         }
-        let offsets = [stock.uncounted(source), stock.wanted(source, self.dispatch.demand())];
+        let offsets = [
+            stock.uncounted(source),
+            stock.wanted(source, self.dispatch.demand()),
+        ];
         let offset = random.choice(Vec::from_iter(offsets.into_iter().flatten()));
-        reader.page = offset.map(|it| (it, self.logs[source].read(it, random.choice([1, 3, 50]).unwrap())));
+        reader.page = offset.map(|it| {
+            (
+                it,
+                self.logs[source].read(it, random.choice([1, 3, 50]).unwrap()),
+            )
+        });
         reader.is_waiting = offset.is_none();
         offset.is_some()
     }
 
-    fn take_in(&mut self, place: (usize, Offset), page: Result<Page, Range<Offset>>, random: &mut Rng) {
+    fn take_in(
+        &mut self,
+        place: (usize, Offset),
+        page: Result<Page, Range<Offset>>,
+        random: &mut Rng,
+    ) {
         let (demand, now) = (self.dispatch.demand(), self.model.now);
         match page {
             Ok(page) => {
-                self.change().stock.take_in(place, &page, demand, now, &mut Decompressor::new(0)).unwrap();
+                self.change()
+                    .stock
+                    .take_in(place, &page, demand, now, &mut Decompressor::new(0))
+                    .unwrap();
                 self.advance(random);
             }
             Err(offsets) => self.change().stock.fit(place.0, offsets),
@@ -217,7 +283,8 @@ impl Driver {
 
     fn store(&mut self, random: &mut Rng) -> bool {
         if let Some((note, memo, floor)) = self.running.storing.take() {
-            self.notes.truncate(if note.is_snapshot { 0 } else { usize::MAX });
+            self.notes
+                .truncate(if note.is_snapshot { 0 } else { usize::MAX });
             if self.mistake != Some(Mistake::LosesNotes) || random.u8(..10) > 0 {
                 self.notes.push(postcard::to_stdvec(&note).unwrap());
             }
@@ -250,7 +317,10 @@ impl Driver {
                 let number = number_of(&message);
                 match slot {
                     Some(_) => self.model.post(number, death),
-                    None => assert_eq!((death, self.model.messages[number].state), (Death::Overflow, State::Sent)),
+                    None => assert_eq!(
+                        (death, self.model.messages[number].state),
+                        (Death::Overflow, State::Sent)
+                    ),
                 }
                 self.running.posted.extend(slot.map(|it| (it, number)));
                 self.change();
@@ -259,7 +329,10 @@ impl Driver {
                 return false;
             }
         }
-        let (slot, number) = self.running.posted.swap_remove(random.usize(..self.running.posted.len()));
+        let (slot, number) = self
+            .running
+            .posted
+            .swap_remove(random.usize(..self.running.posted.len()));
         self.change().stock.finish(slot);
         self.model.messages[number].state = State::Done;
         true

@@ -37,7 +37,11 @@ impl Log {
     }
 
     pub(super) fn extent(&self) -> Extent {
-        Extent { start: self.start, stable: self.end, end: self.end }
+        Extent {
+            start: self.start,
+            stable: self.end,
+            end: self.end,
+        }
     }
 
     /// Fails with the offsets that it has.
@@ -46,8 +50,17 @@ impl Log {
         if !(start..=end).contains(&from) {
             return Err(start..end);
         }
-        let batches = self.batches.iter().skip_while(|it| it.0 <= from).take(batches_max);
+        let batches = self
+            .batches
+            .iter()
+            .skip_while(|it| it.0 <= from)
+            .take(batches_max);
         let next = batches.clone().last().map_or(from, |it| it.0);
-        Ok(Page { batches: batches.filter_map(|it| it.1.clone()).collect(), next, start, end })
+        Ok(Page {
+            batches: batches.filter_map(|it| it.1.clone()).collect(),
+            next,
+            start,
+            end,
+        })
     }
 }

@@ -31,7 +31,8 @@ fn run(seed: u64, mistake: Option<Mistake>) -> BTreeSet<&'static str> {
 
 #[test]
 fn no_message_is_lost_shared_revived_or_stuck() {
-    let (seeds, mut seen, mut failed) = (crate::simulation_seeds(SEEDS), BTreeSet::new(), Vec::new());
+    let (seeds, mut seen, mut failed) =
+        (crate::simulation_seeds(SEEDS), BTreeSet::new(), Vec::new());
     for seed in seeds.clone() {
         match catch_unwind(|| run(seed, None)) {
             Ok(names) => seen.extend(names),
@@ -47,7 +48,11 @@ fn no_message_is_lost_shared_revived_or_stuck() {
 
 #[test]
 fn a_mistake_of_the_station_is_caught() {
-    for mistake in [Mistake::AnswersEarly, Mistake::FreesEarly, Mistake::LosesNotes] {
+    for mistake in [
+        Mistake::AnswersEarly,
+        Mistake::FreesEarly,
+        Mistake::LosesNotes,
+    ] {
         let is_caught = (0..SEEDS).any(|seed| catch_unwind(|| run(seed, Some(mistake))).is_err());
         assert!(is_caught, "{mistake:?}");
     }

@@ -62,7 +62,13 @@ pub(super) struct Model {
 }
 
 pub(super) fn number_of(message: &Message) -> usize {
-    usize::from_be_bytes(*message.open("", &mut TableBuf::default()).body.first_chunk().unwrap())
+    usize::from_be_bytes(
+        *message
+            .open("", &mut TableBuf::default())
+            .body
+            .first_chunk()
+            .unwrap(),
+    )
 }
 
 impl Known {
@@ -81,15 +87,30 @@ impl Known {
 }
 
 impl Model {
-    pub(super) fn make(&mut self, body_bytes: usize, priority: u8, lifetime_ms: Option<u64>, due: Option<Timestamp>) -> Message {
-        let (mut body, expiration) = (self.messages.len().to_be_bytes().to_vec(), lifetime_ms.map(|it| it.to_string()));
+    pub(super) fn make(
+        &mut self,
+        body_bytes: usize,
+        priority: u8,
+        lifetime_ms: Option<u64>,
+        due: Option<Timestamp>,
+    ) -> Message {
+        let (mut body, expiration) = (
+            self.messages.len().to_be_bytes().to_vec(),
+            lifetime_ms.map(|it| it.to_string()),
+        );
         body.resize(body_bytes, 0);
-        let mut properties = Properties::default().with(Property::Priority, Value::Integer(Width::U8, priority.into()));
+        let mut properties = Properties::default().with(
+            Property::Priority,
+            Value::Integer(Width::U8, priority.into()),
+        );
         properties[Property::Expiration] = expiration.as_deref().map(Value::text);
         self.messages.push(Known {
             state: State::Sent,
             priority: priority.min(self.rules.priority_max),
-            lifetime_ms: lifetime_ms.into_iter().chain(self.rules.message_lifetime_ms).min(),
+            lifetime_ms: lifetime_ms
+                .into_iter()
+                .chain(self.rules.message_lifetime_ms)
+                .min(),
             since: self.now,
             partition: 0,
             offset: None,
@@ -100,7 +121,14 @@ impl Model {
             body_bytes,
             due,
         });
-        Message::seal(&Envelope { properties, body: &body, ..Envelope::default() }, self.now)
+        Message::seal(
+            &Envelope {
+                properties,
+                body: &body,
+                ..Envelope::default()
+            },
+            self.now,
+        )
     }
 
     pub(super) fn waiting(&self) -> impl Iterator<Item = &Known> + Clone {
@@ -108,23 +136,38 @@ impl Model {
     }
 
     pub(super) fn held(&self) -> impl Iterator<Item = (usize, LineId, Option<ConsumerId>, Slot)> {
-        self.messages.iter().enumerate().filter_map(|(number, it)| match it.state {
-            State::Held(line, consumer, slot) => Some((number, line, consumer, slot)),
-            _ => None,
-        })
+        self.messages
+            .iter()
+            .enumerate()
+            .filter_map(|(number, it)| match it.state {
+                State::Held(line, consumer, slot) => Some((number, line, consumer, slot)),
+                _ => None,
+            })
     }
 
     /// Whether the oldest are pushed out of a queue that has this much.
     pub(super) fn overflows(&self, Amount { messages, bytes }: Amount) -> bool {
-        let QueueRules { length_max, bytes_max, overflow, .. } = self.rules;
-        overflow == Overflow::DropHead && (length_max.is_some_and(|it| messages > it) || bytes_max.is_some_and(|it| bytes > it))
+        let QueueRules {
+            length_max,
+            bytes_max,
+            overflow,
+            ..
+        } = self.rules;
+        overflow == Overflow::DropHead
+            && (length_max.is_some_and(|it| messages > it)
+                || bytes_max.is_some_and(|it| bytes > it))
     }
 
     fn mark_surplus(&mut self) {
-        if !self.overflows(Amount { messages: u64::MAX, bytes: u64::MAX }) {
+        if !self.overflows(Amount {
+            messages: u64::MAX,
+            bytes: u64::MAX,
+        }) {
             return;
         }
-        let mut numbers = Vec::from_iter((0..self.messages.len()).filter(|&it| self.messages[it].state == State::Waiting));
+        let mut numbers = Vec::from_iter(
+            (0..self.messages.len()).filter(|&it| self.messages[it].state == State::Waiting),
+        );
         numbers.sort_by_key(|&it| Reverse(self.messages[it].rank()));
         let mut amount = Amount::default();
         for number in numbers {
@@ -141,21 +184,57 @@ impl Model {
     }
 
     fn death(&self) -> State {
-        self.rules.dead_letter_exchange.as_ref().map_or(State::Done, |_| State::Dying)
+        self.rules
+            .dead_letter_exchange
+            .as_ref()
+            .map_or(State::Done, |_| State::Dying)
     }
 
     /// `is_counted` says whether the station has heard of what is at an offset.
-    pub(super) fn deliver(&mut self, line: LineId, consumer: Option<ConsumerId>, delivery: &Delivery, is_counted: impl Fn(Offset) -> bool) {
+    pub(super) fn deliver(
+        &mut self,
+        line: LineId,
+        consumer: Option<ConsumerId>,
+        delivery: &Delivery,
+        is_counted: impl Fn(Offset) -> bool,
+    ) {
         let (number, now, death) = (number_of(&delivery.message), self.now, self.death());
         let known = self.messages[number].clone();
-        assert_eq!(known.state, State::Waiting, "{number} is delivered: {known:?}");
-        assert_eq!((delivery.message.traits().body_bytes, delivery.returns), (known.body_bytes, known.returns), "{known:?}");
-        assert!(known.due.is_none_or(|it| it <= now), "it is early: {known:?}");
-        assert!(known.lifetime_ms == Some(0) || known.expires().is_none_or(|it| now <= it), "it has expired: {known:?}");
-        assert!(delivery.is_redelivered || !known.was_delivered, "it is not marked as redelivered: {known:?}");
-        self.seen.extend(known.was_delivered.then_some("redelivered").into_iter().chain(known.due.map(|_| "delayed")));
+        assert_eq!(
+            known.state,
+            State::Waiting,
+            "{number} is delivered: {known:?}"
+        );
+        assert_eq!(
+            (delivery.message.traits().body_bytes, delivery.returns),
+            (known.body_bytes, known.returns),
+            "{known:?}"
+        );
+        assert!(
+            known.due.is_none_or(|it| it <= now),
+            "it is early: {known:?}"
+        );
+        assert!(
+            known.lifetime_ms == Some(0) || known.expires().is_none_or(|it| now <= it),
+            "it has expired: {known:?}"
+        );
+        assert!(
+            delivery.is_redelivered || !known.was_delivered,
+            "it is not marked as redelivered: {known:?}"
+        );
+        self.seen.extend(
+            known
+                .was_delivered
+                .then_some("redelivered")
+                .into_iter()
+                .chain(known.due.map(|_| "delayed")),
+        );
 
-        for other in self.messages.iter_mut().filter(|it| it.state == State::Waiting && it.partition == known.partition) {
+        for other in self
+            .messages
+            .iter_mut()
+            .filter(|it| it.state == State::Waiting && it.partition == known.partition)
+        {
             let is_ahead = match (other.offset, known.offset) {
                 (Some(offset), _) if other.priority > known.priority => is_counted(offset),
                 (Some(offset), Some(own)) => other.priority == known.priority && offset < own,
@@ -170,7 +249,9 @@ impl Model {
             }
         }
         let known = &mut self.messages[number];
-        known.state = delivery.slot.map_or(State::Done, |slot| State::Held(line, consumer, slot));
+        known.state = delivery
+            .slot
+            .map_or(State::Done, |slot| State::Held(line, consumer, slot));
         known.was_delivered = true;
     }
 
@@ -181,7 +262,14 @@ impl Model {
         known.state = match verdict {
             Verdict::Accept => State::Done,
             Verdict::Reject => death,
-            Verdict::Requeue if self.rules.returns_max.is_some_and(|it| u64::from(known.returns) > it) => death,
+            Verdict::Requeue
+                if self
+                    .rules
+                    .returns_max
+                    .is_some_and(|it| u64::from(known.returns) > it) =>
+            {
+                death
+            }
             Verdict::Requeue | Verdict::GiveBack => State::Waiting,
         };
         self.mark_surplus();
@@ -191,45 +279,73 @@ impl Model {
         let known = &mut self.messages[number];
         let (name, is_due) = match death {
             Death::Rejected => ("rejected", known.state == State::Dying),
-            Death::DeliveryLimit => ("returned", self.rules.returns_max.is_some_and(|it| u64::from(known.returns) > it)),
+            Death::DeliveryLimit => (
+                "returned",
+                self.rules
+                    .returns_max
+                    .is_some_and(|it| u64::from(known.returns) > it),
+            ),
             Death::Expired => ("expired", known.expires().is_some_and(|it| it <= self.now)),
             Death::Overflow => ("overflow", known.is_surplus),
         };
-        assert!(is_due && matches!(known.state, State::Waiting | State::Dying), "{death:?}: {known:?}");
+        assert!(
+            is_due && matches!(known.state, State::Waiting | State::Dying),
+            "{death:?}: {known:?}"
+        );
         known.state = State::Posted;
         self.seen.insert(name);
     }
 
     pub(super) fn purge(&mut self) {
         let (death, now) = (self.death(), self.now);
-        for known in self.messages.iter_mut().filter(|it| it.state == State::Waiting && it.due.is_none_or(|due| due <= now)) {
+        for known in self
+            .messages
+            .iter_mut()
+            .filter(|it| it.state == State::Waiting && it.due.is_none_or(|due| due <= now))
+        {
             // It may have died just before, and then it still gets its letter.
-            known.is_doubtful = known.may_be_gone(now) && death == State::Dying;
-            known.state = if known.is_doubtful { death } else { State::Done };
+            let may_be_dying = known.may_be_gone(now) && death == State::Dying;
+            known.is_doubtful |= may_be_dying;
+            known.state = if may_be_dying { death } else { State::Done };
         }
         self.seen.insert("purged");
     }
 
     /// An operator or retention has deleted records.
     pub(super) fn trim(&mut self, partition: usize, start: Offset) {
-        let lost = self.messages.iter_mut().filter(|it| it.partition == partition && it.offset.is_some_and(|it| it < start));
+        let lost = self
+            .messages
+            .iter_mut()
+            .filter(|it| it.partition == partition && it.offset.is_some_and(|it| it < start));
         lost.for_each(|it| it.is_doubtful = true);
     }
 
     /// The station has let its log be freed.
     pub(super) fn free(&mut self, start: Offset) {
-        let is_behind = |it: &Known| matches!(it.state, State::Held(..)) && !it.is_doubtful && it.offset < Some(start);
-        self.seen.extend(self.messages.iter().any(is_behind).then_some("copied"));
+        let is_behind = |it: &Known| {
+            matches!(it.state, State::Held(..)) && !it.is_doubtful && it.offset < Some(start)
+        };
+        self.seen
+            .extend(self.messages.iter().any(is_behind).then_some("copied"));
     }
 
     pub(super) fn memo(&self) -> Memo {
-        self.messages.iter().map(|it| (it.state == State::Done, it.returns)).collect()
+        self.messages
+            .iter()
+            .map(|it| (it.state == State::Done, it.returns))
+            .collect()
     }
 
     pub(super) fn crash(&mut self) {
-        for (number, known) in self.messages.iter_mut().enumerate().filter(|it| it.1.state != State::Sent) {
+        for (number, known) in self
+            .messages
+            .iter_mut()
+            .enumerate()
+            .filter(|it| it.1.state != State::Sent)
+        {
             let (is_done, returns) = self.stored.get(number).copied().unwrap_or_default();
-            (known.state, known.returns) = (if is_done { State::Done } else { State::Waiting }, returns);
+            (known.state, known.returns) =
+                (if is_done { State::Done } else { State::Waiting }, returns);
         }
         self.mark_surplus();
         self.seen.insert("crashed");
@@ -237,21 +353,40 @@ impl Model {
 
     /// How many may be ready, when the station has nothing left to do. It has then made its dead letters.
     pub(super) fn ready(&self) -> RangeInclusive<u64> {
-        let waiting = self.waiting().filter(|it| it.due.is_none_or(|due| due <= self.now));
-        let is_sure = |it: &&Known| !it.is_doubtful && (self.death() == State::Dying || !it.may_be_gone(self.now));
+        let waiting = self
+            .waiting()
+            .filter(|it| it.due.is_none_or(|due| due <= self.now));
+        let is_sure = |it: &&Known| {
+            !it.is_doubtful && (self.death() == State::Dying || !it.may_be_gone(self.now))
+        };
         waiting.clone().filter(is_sure).count() as u64..=waiting.count() as u64
     }
 
     /// For a station that has nothing left to do, and has room to look at its messages.
     pub(super) fn check_letters(&self) {
-        let unposted = self.messages.iter().find(|it| it.state == State::Dying && !it.is_doubtful);
+        let unposted = self
+            .messages
+            .iter()
+            .find(|it| it.state == State::Dying && !it.is_doubtful);
         assert!(unposted.is_none(), "no letter has come of {unposted:?}");
         let mut heads = BTreeMap::new();
         for known in self.waiting().filter(|_| self.death() == State::Dying) {
-            let head = heads.entry((known.partition, known.priority)).or_insert(known);
-            *head = if known.offset < head.offset { known } else { head };
+            let head = heads
+                .entry((known.partition, known.priority))
+                .or_insert(known);
+            *head = if known.offset < head.offset {
+                known
+            } else {
+                head
+            };
         }
-        let overdue = heads.values().find(|it| !it.is_doubtful && it.expires().is_some_and(|it| it < self.now));
-        assert!(overdue.is_none(), "it has not expired by {:?}: {overdue:?}", self.now);
+        let overdue = heads
+            .values()
+            .find(|it| !it.is_doubtful && it.expires().is_some_and(|it| it < self.now));
+        assert!(
+            overdue.is_none(),
+            "it has not expired by {:?}: {overdue:?}",
+            self.now
+        );
     }
 }
