@@ -43,6 +43,11 @@ class Contender:
         with self._running(topic, ["consume", *flags.split()], wrapper) as run:
             return run.finish()
 
+    def run(self, topic: str, line: str) -> Sample:
+        """Any command of corewood-perf, without the flags that `produce` adds."""
+        with self._running(topic, line.split()) as run:
+            return run.finish()
+
     def drain(self, topic: str, flags: str) -> Sample:
         """Yields the CPU to any other load, whose latency would otherwise be the generator's."""
         return self.consume(topic, flags, ("chrt", "--idle", "0"))

@@ -11,7 +11,7 @@ use corewood_tools::{Acks, NewTopic, SecurityFlags};
 use corewood_wire::batch::Compression;
 
 use crate::delay::LABEL_BYTES;
-use crate::rocketmq;
+use crate::{amqp, rocketmq};
 
 /// Keeps a mistyped size from taking the machine's memory. No broker's default comes near it.
 const SIZE_MAX: ByteSize = ByteSize::mib(64);
@@ -37,7 +37,7 @@ Example:
 
 Exit status: 0 for success, 1 for an error or a failed check, 2 for bad usage.";
 
-/// Measures how fast a Kafka-protocol or RocketMQ broker takes and serves records.
+/// Measures how fast a Kafka-protocol, RocketMQ or AMQP broker takes and serves records.
 #[derive(Debug, Parser)]
 #[command(version, after_help = AFTER_HELP, max_term_width = 100)]
 pub struct Cli {
@@ -97,6 +97,10 @@ pub enum Command {
     /// Send or pull in RocketMQ's Remoting protocol
     #[command(name = "rocketmq", subcommand)]
     RocketMq(rocketmq::Command),
+
+    /// Publish or consume in AMQP 0-9-1, as RabbitMQ's clients do
+    #[command(subcommand)]
+    Amqp(amqp::Command),
 }
 
 impl Command {
@@ -106,6 +110,7 @@ impl Command {
             Self::Consume(arguments) => &arguments.common,
             Self::Delay(arguments) => &arguments.common,
             Self::RocketMq(command) => command.common(),
+            Self::Amqp(command) => command.common(),
         }
     }
 }
@@ -307,11 +312,11 @@ fn setting(text: &str) -> Result<(String, String), &'static str> {
     pair.ok_or("expected NAME=VALUE, such as flush.messages=1")
 }
 
-fn count() -> RangedU64ValueParser<usize> {
+pub fn count() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=100_000)
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
     let parsed = humantime::parse_duration(text).ok();
     let positive = parsed.filter(|duration| !duration.is_zero());
     positive.ok_or("expected a time above zero with its unit, such as 500ms or 10s")

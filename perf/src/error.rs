@@ -15,6 +15,9 @@ pub enum Error {
     #[error(transparent)]
     RocketMq(#[from] crate::rocketmq::Fault),
 
+    #[error(transparent)]
+    Amqp(#[from] crate::amqp::Fault),
+
     #[error("a request would hold {bytes} bytes; lower --batch-size or --partitions-per-request")]
     RequestSize { bytes: u64 },
 

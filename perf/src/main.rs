@@ -1,7 +1,8 @@
-//! `corewood-perf`: a load generator for any broker that speaks Kafka's protocol or RocketMQ's.
+//! `corewood-perf`: a load generator for any broker that speaks Kafka's protocol, RocketMQ's or AMQP.
 //!
 //! It works on one thread, so that on a machine with two CPUs the broker can have the other.
 
+mod amqp;
 mod cli;
 mod consume;
 mod delay;
@@ -84,13 +85,11 @@ async fn measure(command: &Command, limit: Rc<Limit>) -> Result<String, Error> {
         Command::Latency(arguments) => produce::run(Operation::Latency, arguments, limit).await?,
         Command::Consume(arguments) => consume::run(arguments, limit).await?,
         Command::RocketMq(command) => rocketmq::run(command, limit).await?,
+        Command::Amqp(command) => return amqp::run(command, limit).await,
         Command::Delay(arguments) if is_json => return Ok(delay::run(arguments).await?.to_json()),
         Command::Delay(arguments) => return Ok(delay::run(arguments).await?.to_string()),
     };
-    Ok(match is_json {
-        true => report.to_json(),
-        false => report.to_string(),
-    })
+    Ok(report.to_text(is_json))
 }
 
 /// Ctrl-C stops the clock while that runs, and otherwise the program.

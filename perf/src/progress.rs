@@ -40,7 +40,7 @@ pub fn say(is_quiet: bool, line: impl Display) {
 }
 
 /// `line` gets two samples, and the seconds between them.
-async fn sampled<S: Copy, T>(
+pub async fn sampled<S: Copy, T>(
     is_quiet: bool,
     sample: impl Fn() -> S,
     line: impl Fn(S, S, f64) -> String,

@@ -1,7 +1,7 @@
 //! The result of a run, for people and for scripts.
 
 use std::fmt;
-use std::ops::Sub;
+use std::ops::{Add, Sub};
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
@@ -15,10 +15,31 @@ const GIGABYTE: f64 = 1e9;
 /// The work that the broker completed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 pub struct Totals {
-    /// Of whole batches, as they travel. For RocketMQ, of the messages' bodies.
+    /// Of whole batches, as they travel. For RocketMQ and AMQP, of the messages' bodies.
     pub bytes: u64,
     pub records: u64,
     pub requests: u64,
+}
+
+impl Totals {
+    /// For protocols in which each message travels by itself.
+    pub fn add_message(&mut self, bytes: u64) {
+        self.bytes += bytes;
+        self.records += 1;
+        self.requests += 1;
+    }
+}
+
+impl Add for Totals {
+    type Output = Self;
+
+    fn add(self, more: Self) -> Self {
+        Self {
+            bytes: self.bytes + more.bytes,
+            records: self.records + more.records,
+            requests: self.requests + more.requests,
+        }
+    }
 }
 
 impl Sub for Totals {
@@ -100,7 +121,9 @@ pub struct Tail {
 #[serde(rename_all = "snake_case")]
 pub enum Check {
     Offsets,
+    Counts,
     Continuity,
+    Sequences,
     Checksums,
     ReadBack,
 }
@@ -113,10 +136,19 @@ pub enum Operation {
     Consume,
 }
 
+/// What a report's `topic` is. AMQP's queues count as its `partitions`.
+#[derive(Debug, Clone, Copy)]
+pub enum Destination {
+    Topic,
+    Queue,
+}
+
 /// Exists only for a run that passed its checks.
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub operation: Operation,
+    #[serde(skip)]
+    pub destination: Destination,
     pub topic: String,
     pub partitions: usize,
     pub connections: usize,
@@ -159,7 +191,14 @@ impl fmt::Display for Rates {
 }
 
 impl Report {
-    pub fn to_json(&self) -> String {
+    pub fn to_text(&self, is_json: bool) -> String {
+        match is_json {
+            true => self.to_json(),
+            false => self.to_string(),
+        }
+    }
+
+    fn to_json(&self) -> String {
         #[derive(Serialize)]
         struct WithRates<'a> {
             #[serde(flatten)]
@@ -188,6 +227,8 @@ impl fmt::Display for Report {
         };
         let checked = match self.check {
             Check::Offsets => "each partition grew by exactly what is counted",
+            Check::Counts => "each queue grew by exactly what is counted",
+            Check::Sequences => "every body is right, and each publisher's numbers are continuous",
             Check::Continuity => "offsets are continuous",
             Check::Checksums => "every CRC is right, and offsets are continuous",
             Check::ReadBack => "all that is counted was read back, and nothing else",
@@ -199,9 +240,13 @@ impl fmt::Display for Report {
             totals.bytes as f64 / MEGABYTE,
             cost.seconds
         )?;
+        let (whole, parts) = match self.destination {
+            Destination::Topic => ("Topic", "partitions"),
+            Destination::Queue => ("Queue", "queues"),
+        };
         writeln!(
             formatter,
-            "Topic        {} (partitions: {}, connections: {})",
+            "{whole:<13}{} ({parts}: {}, connections: {})",
             self.topic, self.partitions, self.connections
         )?;
         if let Some(rate) = self.scheduled_bytes_per_second {
@@ -239,6 +284,7 @@ mod tests {
         (1..=1000).for_each(|milliseconds| latencies.record(Duration::from_millis(milliseconds)));
         Report {
             operation: Operation::Produce,
+            destination: Destination::Topic,
             topic: "perf".into(),
             partitions: 16,
             connections: 4,

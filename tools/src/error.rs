@@ -7,8 +7,8 @@ use std::time::Duration;
 use corewood_wire::Offset;
 use corewood_wire::batch::BatchError;
 use corewood_wire::kafka::{ApiKey, DecodeError, ErrorCode, Str};
-use corewood_wire::rocketmq;
 use corewood_wire::scram::ScramError;
+use corewood_wire::{amqp, rocketmq};
 use tokio_rustls::rustls;
 
 use crate::TopicPartition;
@@ -61,6 +61,13 @@ pub enum Error {
 
     #[error("cannot read a frame from the server: {0}; check that the port serves RocketMQ")]
     Remoting(rocketmq::DecodeError),
+
+    #[error("cannot read a frame from the server: {0}; check that the port serves AMQP 0-9-1")]
+    Amqp(amqp::DecodeError),
+
+    /// It closed the channel or the connection.
+    #[error("the broker refused with code {code}: {text:?}")]
+    AmqpClosed { code: u16, text: String },
 
     #[error(
         "{address} serves no version of {api_key} from {} to {}; use a broker that does",

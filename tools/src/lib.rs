@@ -24,8 +24,9 @@
 //! On top of it, a [`Producer`] writes a stream of records, a [`Fetcher`] reads many partitions, and
 //! a [`Member`] shares them with a group. These three outlast a broker's restart.
 //!
-//! The module [`rocketmq`] speaks RocketMQ's protocol over the same kind of socket.
+//! The modules [`amqp`] and [`rocketmq`] speak those protocols over the same kind of socket.
 
+pub mod amqp;
 mod client;
 mod connection;
 mod consumer;

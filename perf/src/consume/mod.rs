@@ -18,7 +18,7 @@ use crate::cli::Consume;
 use crate::error::Error;
 use crate::limit::Limit;
 use crate::meter::Meter;
-use crate::report::{Check, Operation, Report};
+use crate::report::{Check, Destination, Operation, Report};
 use crate::{progress, target};
 
 pub async fn run(arguments: &Consume, limit: Rc<Limit>) -> Result<Report, Error> {
@@ -44,6 +44,7 @@ pub async fn run(arguments: &Consume, limit: Rc<Limit>) -> Result<Report, Error>
 
     Ok(Report {
         operation: Operation::Consume,
+        destination: Destination::Topic,
         topic: common.topic.clone(),
         partitions: topic.partitions.len(),
         connections,

@@ -26,7 +26,7 @@ use crate::cli::Produce;
 use crate::error::Error;
 use crate::limit::Limit;
 use crate::meter::Meter;
-use crate::report::{Check, Operation, Report};
+use crate::report::{Check, Destination, Operation, Report};
 use crate::{progress, target};
 
 /// Well inside the 2 GiB that a frame can express.
@@ -86,6 +86,7 @@ pub async fn run(
     };
     Ok(Report {
         operation,
+        destination: Destination::Topic,
         topic: common.topic.clone(),
         partitions: run.topic.partitions.len(),
         connections,

@@ -24,7 +24,7 @@ use self::send::{Acks, Sending};
 use crate::error::Error;
 use crate::limit::Limit;
 use crate::meter::Meter;
-use crate::report::{Check, Latencies, Operation, Report, Totals};
+use crate::report::{Check, Destination, Latencies, Operation, Report, Totals};
 use crate::text::Text;
 use crate::{progress, target};
 
@@ -79,6 +79,7 @@ async fn produce(arguments: &Produce, limit: Rc<Limit>) -> Result<Report, Error>
     };
     Ok(Report {
         operation: Operation::Produce,
+        destination: Destination::Topic,
         topic: common.topic.clone(),
         partitions: starts.len(),
         connections,
@@ -111,6 +112,7 @@ async fn consume(shared: &Shared, limit: Rc<Limit>) -> Result<Report, Error> {
 
     Ok(Report {
         operation: Operation::Consume,
+        destination: Destination::Topic,
         topic: common.topic.clone(),
         partitions: starts.len(),
         connections,

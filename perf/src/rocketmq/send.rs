@@ -152,9 +152,7 @@ impl Sending {
         let mut acks = self.acks.borrow_mut();
         acks.latencies.record(message.sent.elapsed());
         acks.digests[message.queue].add(offset_in(response, "queueOffset")?, &message.id);
-        acks.totals.bytes += self.body.len() as u64;
-        acks.totals.records += 1;
-        acks.totals.requests += 1;
+        acks.totals.add_message(self.body.len() as u64);
         lane.idle_senders += 1;
         Ok(())
     }

@@ -12,7 +12,9 @@ use corewood_wire::kafka::api_versions::{ApiVersion, ApiVersionsRequest};
 use corewood_wire::kafka::{ApiKey, ErrorCode, Request, RequestHeader};
 
 pub use self::receiver::Receiver;
+pub(crate) use self::receiver::TLS_ALERT;
 pub use self::sender::Sender;
+pub(crate) use self::socket::{Incoming, Outgoing, open};
 use crate::error::check;
 use crate::{Error, Options};
 

@@ -14,7 +14,7 @@ use crate::{Error, Options};
 /// Lets one read bring in many small responses.
 const READ_BYTES_MIN: usize = 16 << 10;
 /// How the record begins with which a server of TLS refuses what is not TLS.
-const TLS_ALERT: [u8; 2] = [0x15, 0x03];
+pub(crate) const TLS_ALERT: [u8; 2] = [0x15, 0x03];
 
 /// Reads responses. Fetched records are slices of the buffer that the socket filled.
 #[derive(Debug)]

@@ -12,18 +12,18 @@ use crate::security::TlsStream;
 use crate::{Error, Options};
 
 #[derive(Debug)]
-pub(super) enum Incoming {
+pub(crate) enum Incoming {
     Plain(OwnedReadHalf),
     Tls(ReadHalf<TlsStream>),
 }
 
 #[derive(Debug)]
-pub(super) enum Outgoing {
+pub(crate) enum Outgoing {
     Plain(OwnedWriteHalf),
     Tls(WriteHalf<TlsStream>),
 }
 
-pub(super) async fn open(address: &str, options: &Options) -> Result<(Incoming, Outgoing), Error> {
+pub(crate) async fn open(address: &str, options: &Options) -> Result<(Incoming, Outgoing), Error> {
     let failed = |cause| Error::Connect {
         address: address.to_owned(),
         cause,
@@ -47,7 +47,7 @@ pub(super) async fn open(address: &str, options: &Options) -> Result<(Incoming, 
 }
 
 impl Incoming {
-    pub(super) async fn read_buf(&mut self, buffer: &mut BytesMut) -> io::Result<usize> {
+    pub(crate) async fn read_buf(&mut self, buffer: &mut BytesMut) -> io::Result<usize> {
         match self {
             Self::Plain(socket) => socket.read_buf(buffer).await,
             Self::Tls(socket) => socket.read_buf(buffer).await,
@@ -56,7 +56,7 @@ impl Incoming {
 }
 
 impl Outgoing {
-    pub(super) async fn write_vectored(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+    pub(crate) async fn write_vectored(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
         match self {
             Self::Plain(socket) => socket.write_vectored(slices).await,
             Self::Tls(socket) => socket.write_vectored(slices).await,
@@ -64,7 +64,7 @@ impl Outgoing {
     }
 
     /// TLS holds back what it has taken and the socket has not.
-    pub(super) async fn flush(&mut self) -> io::Result<()> {
+    pub(crate) async fn flush(&mut self) -> io::Result<()> {
         match self {
             Self::Plain(_) => Ok(()),
             Self::Tls(socket) => socket.flush().await,

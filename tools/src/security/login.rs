@@ -56,11 +56,19 @@ impl Login {
         self.choose_mechanism(connection).await?;
         match self.mechanism {
             Mechanism::Plain => {
-                let message = format!("\0{}\0{}", self.user, self.password);
+                let message = self.plain_message();
                 self.exchange(connection, message).await.map(drop)
             }
             Mechanism::Scram(hash) => self.prove(connection, hash).await,
         }
+    }
+
+    pub(crate) fn mechanism(&self) -> Mechanism {
+        self.mechanism
+    }
+
+    pub(crate) fn plain_message(&self) -> String {
+        format!("\0{}\0{}", self.user, self.password)
     }
 
     /// RocketMQ has no login, and takes a signature on each request instead.
