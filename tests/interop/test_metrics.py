@@ -8,7 +8,16 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from harness import monitoring
 from harness.batches import record
-from harness.monitoring import api, commit, delayed_topic, holding, monitored, produce, request
+from harness.monitoring import (
+    amqp_queue,
+    api,
+    commit,
+    delayed_topic,
+    holding,
+    monitored,
+    produce,
+    request,
+)
 from harness.paths import ROOT
 from harness.topic import Topic
 from harness.waiting import wait_until
@@ -119,6 +128,41 @@ def test_queues_and_delayed_messages_are_counted(server):
     assert scrape.values("pending_messages", topic=delayed.name) == [3]
 
 
+@pytest.mark.parametrize("durable", [True, False])
+def test_an_amqp_queue_is_counted_and_its_name_survives_as_a_label(server, durable):
+    (node,), name = server.nodes, f"{durable}{HOSTILE}"
+    with amqp_queue(node, name, durable):
+        scrape = Scrape(node)
+
+    for metric, value in [("ready_messages", 3), ("unacked_messages", 2), ("consumers", 1)]:
+        assert scrape.values(f"amqp_queue_{metric}", vhost="/", queue=name) == [value]
+    assert scrape.values("forged") == []
+
+
+def test_an_amqp_queue_is_counted_once_and_is_still_listed_without_its_node():
+    with monitored(3) as cluster:
+        first, *others = cluster.nodes
+
+        def listed(node):
+            return [(it["name"], it["node"], it["ready"]) for it in api(node, "queues")["amqp"]]
+
+        with amqp_queue(first, "tasks", durable=True):
+            (seen,) = {tuple(listed(node)) for node in cluster.nodes}
+            ((name, serving, ready),) = seen
+            assert (name, ready) == ("tasks", 3)
+            counts = [Scrape(it).values("amqp_queue_ready_messages") for it in cluster.nodes]
+            assert counts == [[3] if number == serving else [] for number in (1, 2, 3)]
+
+        # Without a majority nobody can take the queue over.
+        survivor = others[0] if serving == 1 else first
+        for node in cluster.nodes:
+            if node is not survivor:
+                node.signal(signal.SIGKILL)
+                node.wait()
+        assert listed(survivor) == [("tasks", None, None)]
+        cluster.kill()
+
+
 def test_series_per_partition_are_opt_in_and_the_manual_lists_every_metric():
     with monitored() as server:
         (node,), topic = server.nodes, Topic(server, partitions=2).create()
@@ -130,7 +174,7 @@ def test_series_per_partition_are_opt_in_and_the_manual_lists_every_metric():
         produce(topic, records(1))
         commit("group", topic, [0, 2])
         delayed_topic(server, pending=1)
-        with holding("queue", topic):
+        with holding("queue", topic), amqp_queue(node, "tasks", durable=False):
             scrape = Scrape(node)
 
     expected = {"start_offset": 0, "end_offset": 5, "bytes": size, "in_sync_replicas": 1}

@@ -10,7 +10,15 @@ from harness import monitoring, samples, security
 from harness.batches import record
 from harness.broker import secret_file
 from harness.browser import WAIT_SECONDS, Tab, chromium
-from harness.monitoring import commit, delayed_topic, holding, http_address, monitored, produce
+from harness.monitoring import (
+    amqp_queue,
+    commit,
+    delayed_topic,
+    holding,
+    http_address,
+    monitored,
+    produce,
+)
 from harness.topic import Topic
 from harness.waiting import wait_until
 
@@ -152,6 +160,18 @@ def test_links_lead_from_the_topics_to_a_partitions_messages_and_back(server, pa
     page.tolerated = "status of 404"
     page.open(server, "topic", name="missing")
     page.wait_for("[role=alert]", "Not found")
+
+
+def test_amqp_queues_show_their_counts_and_names_stay_text(page):
+    with monitored() as server:
+        (node,) = server.nodes
+        with amqp_queue(node, "tasks", durable=True), amqp_queue(node, HOSTILE, durable=False):
+            page.open(server, "queues")
+            page.wait_for_row("tasks", "/", "tasks", "1", "3", "2", "1")
+            page.wait_for_row(HOSTILE_AS_SHOWN, "/", "in memory", "1", "3", "2", "1")
+        assert page.texts("main img, main script") == []
+        # The page goes on asking while the server stops.
+        page.tolerated = "net::ERR_|status of 503"
 
 
 def test_groups_and_queues_show_their_backlog_and_names_stay_text(server, page):

@@ -177,6 +177,7 @@ async fn assemble(
         stations: services.stations.clone(),
         relay: services.relay.clone(),
         presence: services.presence.clone(),
+        survey: services.survey.clone(),
         budget,
         access: common.access,
         file_senders: Rc::new(FileSenders::giving_way(move || writer.is_committing())),

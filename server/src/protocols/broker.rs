@@ -18,6 +18,7 @@ use crate::services::presence::Presence;
 use crate::services::queues::Queues;
 use crate::services::relay::Relay;
 use crate::services::stations::Hub;
+use crate::services::survey::Survey;
 use crate::services::transactions::Transactions;
 use crate::settings::{HostPort, Settings};
 
@@ -45,6 +46,7 @@ pub(crate) struct Broker {
     pub stations: Rc<Hub>,
     pub relay: Rc<Relay>,
     pub presence: Rc<Presence>,
+    pub survey: Rc<Survey>,
     pub controller: Controller,
     pub budget: Rc<Budget>,
     pub file_senders: Rc<FileSenders>,

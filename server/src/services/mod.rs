@@ -55,7 +55,7 @@ pub(crate) struct Services {
     pub relay: Rc<Relay>,
     pub presence: Rc<Presence>,
     pub stations: Rc<Hub>,
-    survey: Rc<Survey>,
+    pub survey: Rc<Survey>,
 }
 
 /// Where the services of all cores are.

@@ -1,12 +1,13 @@
 //! AMQP 0-9-1, in raw frames. What stock clients can show is in `tests/interop/amqp/`.
 
 mod access;
-mod asks;
-mod client;
+pub mod asks;
+pub mod client;
 mod durability;
 mod frames;
 mod limits;
 mod pressure;
+mod shown;
 
 use crate::harness::Setup;
 

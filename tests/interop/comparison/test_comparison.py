@@ -15,7 +15,7 @@ from harness.security import as_admin, secured
 from harness.topic import unique
 from harness.waiting import wait_until
 
-OWN_KEYS = (11000, 11001, 11002)
+OWN_KEYS = (11000, 11001, 11002, 11003)
 TRANSACTION, SHARE = 1, 2
 
 

@@ -9,6 +9,8 @@ from http.client import HTTPConnection
 from typing import Any
 from urllib.parse import urlencode
 
+import pika
+
 from harness import batches, wire
 from harness.broker import COREWOOD, START_SECONDS, Broker, Host, Node, running
 from harness.group import coordinator
@@ -24,7 +26,9 @@ _OPTIONS = ("--cores", "0,1", "--io", "uring", "--consumer-session-timeout", "10
 @contextmanager
 def monitored(nodes: int = 1) -> Iterator[Broker]:
     def command(node: Node, every: Sequence[Node]) -> list[str]:
-        return [*COREWOOD.command(node, every), "--http-listen", http_address(node)]
+        amqp = f"{node.host.address}:{node.spare_ports[1]}"
+        listeners = ["--http-listen", http_address(node), "--amqp-listen", amqp]
+        return [*COREWOOD.command(node, every), *listeners]
 
     program = replace(COREWOOD, command=command, options=_OPTIONS, hosts=(Host(),) * nodes)
     with running(program) as broker:
@@ -121,6 +125,31 @@ def holding(queue: str, topic: Topic) -> Iterator[None]:
 
         wait_until(holds, f"a delivery from {queue!r}")
         yield
+
+
+@contextmanager
+def amqp_queue(node: Node, name: str, durable: bool) -> Iterator[None]:
+    """Meanwhile a new queue has three messages ready, and two that its one consumer holds."""
+    address = pika.ConnectionParameters(node.host.address, node.spare_ports[1], heartbeat=0)
+    connection = pika.BlockingConnection(address)
+    try:
+        channel = connection.channel()
+        channel.queue_declare(name, durable=durable)
+        channel.confirm_delivery()
+        for _ in range(5):
+            channel.basic_publish("", name, b"body")
+        channel.basic_qos(prefetch_count=2)
+        channel.basic_consume(name, lambda *_: None)
+
+        def is_holding() -> bool:
+            return bool(channel.queue_declare(name, passive=True).method.message_count == 3)
+
+        wait_until(is_holding, f"deliveries from {name!r}")
+        yield
+    finally:
+        # The test may have ended the node.
+        with suppress(pika.exceptions.AMQPError):
+            connection.close()
 
 
 def _leader(topic: Topic, partition: int) -> Node:

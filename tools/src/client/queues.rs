@@ -1,4 +1,4 @@
-//! Describes and moves queues, which Kafka calls share groups.
+//! Describes and moves queues, which Kafka calls share groups, and lists AMQP's.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,6 +12,7 @@ use corewood_wire::kafka::describe_share_group_offsets::{
     DescribeShareGroupOffsetsRequest, DescribeShareGroupOffsetsRequestGroup,
     DescribeShareGroupOffsetsResponse,
 };
+use corewood_wire::kafka::list_named_queues::{ListNamedQueuesRequest, NamedQueue};
 use corewood_wire::kafka::share_group_describe::{
     Member, ShareGroupDescribeRequest, ShareGroupDescribeResponse,
 };
@@ -34,6 +35,16 @@ pub struct Backlog {
 }
 
 impl Client {
+    /// The queues that AMQP's clients have declared, or those of one name. A broker that is not
+    /// Corewood has none.
+    pub async fn named_queues(&mut self, name: Option<&str>) -> Result<Vec<NamedQueue>, Error> {
+        let name = name.map(Str::copied);
+        match self.call(&ListNamedQueuesRequest { name }).await {
+            Err(Error::Unsupported { .. }) => Ok(Vec::new()),
+            response => Ok(response?.queues),
+        }
+    }
+
     /// As [`Self::group`], but it also finds a queue of that name.
     pub async fn group_or_queue(&mut self, name: &str) -> Result<Group, Error> {
         match self.group(name).await {

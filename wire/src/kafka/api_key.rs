@@ -207,6 +207,8 @@ apis! {
         administer_held::{AdministerHeldRequest, AdministerHeldResponse};
     AdministerKeys = 11_002, versions 0..=0, flexible 0..,
         administer_keys::{AdministerKeysRequest, AdministerKeysResponse};
+    ListNamedQueues = 11_003, versions 0..=0, flexible 0..,
+        list_named_queues::{ListNamedQueuesRequest, ListNamedQueuesResponse};
 }
 
 impl ApiKey {

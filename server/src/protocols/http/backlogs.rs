@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use super::Topics;
 use super::api::{Answer, ENTRIES_MAX};
 use super::routes::Call;
+use crate::cluster::topology::acl_name;
 use crate::services::access::On;
-use crate::services::survey::{Backlogs, GroupLag};
+use crate::services::survey::{Backlogs, GroupLag, NamedQueue, Survey};
 
 /// The name of the topic that has `log`, if the caller may know of it.
 fn seen<'a>(call: &Call<'_>, topics: &'a Topics, log: LogId) -> Option<&'a str> {
@@ -71,8 +72,26 @@ struct Queue<'a> {
     topics: BTreeMap<&'a str, (i64, usize)>,
 }
 
+fn describe_named(named: &NamedQueue) -> Value {
+    json!({
+        "name": &*named.queue.name,
+        "vhost": &*named.queue.space,
+        "topic": named.topic.as_deref(),
+        "node": named.node.map(|it| it.0),
+        "ready": named.counts.map(|it| it.ready),
+        "unacked": named.counts.map(|it| it.unacked),
+        "consumers": named.counts.map(|it| it.consumers),
+    })
+}
+
 pub(super) async fn queues(call: &Call<'_>) -> Answer {
     let (backlogs, topics) = gather(call).await;
+    let stations = backlogs.stations;
+    let named = async move |it: &Survey| it.named_queues_with(&stations).await;
+    let mut named = call.node.ask(named).await;
+    named.retain(|NamedQueue { queue, .. }| {
+        call.asks_for(&queue.name) && call.sees(On::Topic(&acl_name(&queue.space, &queue.name)))
+    });
     let (mut queues, mut pending) = (
         BTreeMap::<&str, Queue<'_>>::new(),
         BTreeMap::<&str, u64>::new(),
@@ -109,7 +128,8 @@ pub(super) async fn queues(call: &Call<'_>) -> Answer {
     Ok(json!({
         "queues": Value::from_iter(queues.iter().take(ENTRIES_MAX).map(describe)),
         "pending": Value::from_iter(pending.iter().take(ENTRIES_MAX).map(count)),
-        "more": queues.len().max(pending.len()) > ENTRIES_MAX,
+        "amqp": Value::from_iter(named.iter().take(ENTRIES_MAX).map(describe_named)),
+        "more": queues.len().max(pending.len()).max(named.len()) > ENTRIES_MAX,
         "complete": backlogs.is_whole,
     }))
 }

@@ -16,6 +16,7 @@ use crate::cluster::{NodeId, Roster, Standing};
 use crate::partitions::Extent;
 use crate::runtime::Usage;
 use crate::services::access::On;
+use crate::services::stations::Counts;
 use crate::services::survey::{Backlogs, Census, Load, disk_space};
 
 fn one(value: f64) -> [(Labels, f64); 1] {
@@ -82,6 +83,7 @@ pub(super) async fn render(call: &Call<'_>) -> Result<Reply, Failure> {
     cluster(text, &roster, &topics);
     let backlogs = node.ask(async |it| it.backlogs_here().await).await;
     waiting(text, &backlogs, &topics);
+    named_queues(text, &backlogs);
     if settings.metrics_per_partition {
         let logs = Vec::from_iter(topics.values().flat_map(|it| it.logs()).map(|it| it.0));
         let extents = node.ask(async |it| it.extents_here(logs).await).await;
@@ -315,6 +317,34 @@ fn waiting(text: &mut Exposition, backlogs: &Backlogs, topics: &Topics) {
         "corewood_pending_messages",
         "Delayed, and not released yet",
         sums(pending),
+    );
+}
+
+fn named_queues(text: &mut Exposition, backlogs: &Backlogs) {
+    let mut gauges = |name, help, count: fn(Counts) -> u64| {
+        let series = backlogs.stations.iter().filter_map(|it| {
+            let labels = [
+                label("vhost", &it.queue.space),
+                label("queue", &it.queue.name),
+            ];
+            Some((labels.concat(), count(it.counts?) as f64))
+        });
+        text.gauges(name, help, series);
+    };
+    gauges(
+        "corewood_amqp_queue_ready_messages",
+        "Waiting for a consumer",
+        |it| it.ready,
+    );
+    gauges(
+        "corewood_amqp_queue_unacked_messages",
+        "Delivered, and not settled",
+        |it| it.unacked,
+    );
+    gauges(
+        "corewood_amqp_queue_consumers",
+        "Of a queue, at all nodes",
+        |it| it.consumers,
     );
 }
 

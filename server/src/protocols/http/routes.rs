@@ -197,11 +197,11 @@ impl Call<'_> {
 
     /// Whether a list is to have `resource`.
     pub(super) fn lists(&self, resource: On<'_>) -> bool {
-        resource
-            .parts()
-            .1
-            .starts_with(self.query.get("prefix").map_or("", |it| it))
-            && self.sees(resource)
+        self.asks_for(resource.parts().1) && self.sees(resource)
+    }
+
+    pub(super) fn asks_for(&self, name: &str) -> bool {
+        name.starts_with(self.query.get("prefix").map_or("", |it| it))
     }
 
     pub(super) fn optional<T: FromStr>(&self, name: &str) -> Result<Option<T>, Failure> {

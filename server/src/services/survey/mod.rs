@@ -8,12 +8,14 @@
 //! | `load` | this node's cores, memory and disk |
 //! | `census` | replicas and leaders |
 //! | `backlog` | what groups and queues have yet to read, and what is delayed |
+//! | `named` | named queues |
 //! | `browse` | records |
 
 mod backlog;
 mod browse;
 mod census;
 mod load;
+mod named;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -24,6 +26,7 @@ pub(crate) use census::Census;
 use corewood_storage::LogId;
 use futures_util::future::join_all;
 pub(crate) use load::{Load, disk_space};
+pub(crate) use named::NamedQueue;
 
 use super::errands::{Couriers, Kind};
 use super::groups::Groups;

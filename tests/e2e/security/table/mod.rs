@@ -28,6 +28,7 @@ struct Trial {
 #[tokio::test]
 async fn every_api_refuses_a_stranger_and_a_user_without_its_rights() {
     let setup = Setup::new()
+        .set("amqp-listen", "127.0.0.1:0")
         .set("initial-rebalance-delay", "0s")
         .set("consumer-session-timeout", "10m");
     let (server, mut admin) = super::start(setup).await;

@@ -1,4 +1,4 @@
-//! The rows about queues, which Kafka calls share groups.
+//! The rows about queues, which Kafka calls share groups, and about AMQP's.
 
 use corewood_tools::Topic;
 use corewood_wire::Offset;
@@ -14,6 +14,7 @@ use corewood_wire::kafka::describe_share_group_offsets::{
     DescribeShareGroupOffsetsRequest, DescribeShareGroupOffsetsRequestGroup,
     DescribeShareGroupOffsetsRequestTopic,
 };
+use corewood_wire::kafka::list_named_queues::ListNamedQueuesRequest;
 use corewood_wire::kafka::share_acknowledge::{
     AcknowledgePartition, AcknowledgeTopic, ShareAcknowledgeRequest,
 };
@@ -25,8 +26,11 @@ use corewood_wire::kafka::share_group_heartbeat::ShareGroupHeartbeatRequest;
 use corewood_wire::kafka::{ErrorCode, Str};
 
 use super::row::Row;
+use crate::amqp::asks;
+use crate::amqp::client::{Client, HELLO, Hello};
 use crate::harness::policy::{on_group, on_topic};
 use crate::harness::request::{self, AT_ONCE};
+use crate::harness::secured::ADMIN;
 use crate::harness::{DEADLINE, Server, Session, eventually, only};
 
 pub const QUEUE: &str = "jobs";
@@ -50,7 +54,16 @@ pub async fn rows(server: &Server, topic: &Topic) -> Vec<Row> {
     rows.extend(membership(&mut admin, topic).await);
     rows.extend(working(topic));
     rows.extend(offsets(topic));
+    rows.push(named(server).await);
     rows
+}
+
+async fn named(server: &Server) -> Row {
+    let (user, queue) = (ADMIN, "errands");
+    let mut client = Client::open(server, Hello { user, ..HELLO }).await;
+    client.succeed(asks::temporary(queue)).await;
+    let request = ListNamedQueuesRequest { name: None };
+    Row::new(&request, &[on_topic(Describe, queue)]).listing(queue)
 }
 
 /// Where `queue` is in each partition that it reads.

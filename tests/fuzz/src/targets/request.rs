@@ -62,6 +62,7 @@ macro_rules! with_request {
             DeleteShareGroupOffsets => delete_share_group_offsets::DeleteShareGroupOffsetsRequest,
             AdministerHeld => administer_held::AdministerHeldRequest,
             AdministerKeys => administer_keys::AdministerKeysRequest,
+            ListNamedQueues => list_named_queues::ListNamedQueuesRequest,
             SaslHandshake => sasl::SaslHandshakeRequest,
             SaslAuthenticate => sasl::SaslAuthenticateRequest,
             DescribeAcls => acls::DescribeAclsRequest,

@@ -88,6 +88,12 @@ pub enum Error {
     #[error("queue {queue} does not exist; `cwctl queue list` shows those that do")]
     NoQueue { queue: String },
 
+    #[error("{queue} is an AMQP queue, which cwctl only shows; change it with an AMQP client")]
+    NamedQueue { queue: String },
+
+    #[error("several virtual hosts have a queue {queue}; choose one with --vhost")]
+    SeveralQueues { queue: String },
+
     #[error("queue {queue} has workers, which `cwctl queue describe` shows; stop them first")]
     QueueActive { queue: String },
 

@@ -39,6 +39,7 @@ pub mod join_group;
 pub mod leave_group;
 pub mod list_config_resources;
 pub mod list_groups;
+pub mod list_named_queues;
 pub mod list_offsets;
 pub mod list_partition_reassignments;
 pub mod list_transactions;

@@ -37,7 +37,7 @@ export const groups = filtered("groups", "Groups", ({ groups }, none) => {
   return table("Groups", columns, rowPerTopic(groups));
 });
 
-export const queues = filtered("queues", "Queues", ({ queues, pending }, none) => {
+export const queues = filtered("queues", "Queues", ({ queues, amqp, pending }, none) => {
   const columns = [
     ["Queue", ifFirst((it) => it.name), "name"],
     ["Topic", ({ topic }) => (topic ? topicLink(topic.name) : UNKNOWN), "name"],
@@ -45,12 +45,23 @@ export const queues = filtered("queues", "Queues", ({ queues, pending }, none) =
     ["Open", ({ topic }) => count(topic?.open ?? null), "number"],
     ["Workers", ifFirst((it) => count(it.workers)), "number"],
   ];
+  const named = [
+    ["Queue", (it) => it.name, "name"],
+    ["Virtual host", (it) => it.vhost, "name"],
+    ["Topic", (it) => (it.topic ? topicLink(it.topic) : muted("in memory")), "name"],
+    ["Node", (it) => it.node ?? badge("bad", "unavailable")],
+    ["Ready", (it) => count(it.ready), "number"],
+    ["Unacked", (it) => count(it.unacked), "number"],
+    ["Consumers", (it) => count(it.consumers), "number"],
+  ];
   const delayed = [
     ["Topic", (it) => topicLink(it.topic), "name"],
     ["Pending", (it) => count(it.count), "number"],
   ];
   return [
-    queues.length ? table("Queues", columns, rowPerTopic(queues)) : none("queues"),
+    queues.length + amqp.length === 0 && none("queues"),
+    queues.length > 0 && table("Queues", columns, rowPerTopic(queues)),
+    amqp.length > 0 && [heading("h2", "AMQP queues"), table("AMQP queues", named, amqp)],
     heading("h2", "Delayed messages"),
     pending.length ? table("Delayed messages", delayed, pending) : empty("None are pending."),
   ];

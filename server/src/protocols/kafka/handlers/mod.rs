@@ -14,6 +14,7 @@ mod describe_log_dirs;
 mod fetch;
 mod find_coordinator;
 pub(super) mod groups;
+mod list_named_queues;
 mod list_offsets;
 mod metadata;
 mod offset_for_leader_epoch;
@@ -120,6 +121,7 @@ pub(super) async fn handle(
         ApiKey::AlterShareGroupOffsets => by!(shares::offsets::alter),
         ApiKey::DeleteShareGroupOffsets => by!(shares::offsets::delete),
         ApiKey::AdministerHeld => by!(administer_held::handle),
+        ApiKey::ListNamedQueues => by!(list_named_queues::handle),
         ApiKey::AdministerKeys => by!(access::keys::handle),
         ApiKey::Heartbeat => by!(groups::membership::heartbeat),
         ApiKey::LeaveGroup => by!(groups::membership::leave),

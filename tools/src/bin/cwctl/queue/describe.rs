@@ -3,11 +3,12 @@
 use std::fmt;
 
 use clap::Args;
-use corewood_tools::GroupMember;
+use corewood_tools::{Client, GroupMember};
 use corewood_wire::Offset;
+use corewood_wire::kafka::ErrorCode;
 use serde::Serialize;
 
-use super::find;
+use super::{find, named};
 use crate::cli;
 use crate::context::Context;
 use crate::error::Error;
@@ -22,6 +23,10 @@ pub struct Arguments {
     /// Show every setting, and not only those that the queue was given
     #[arg(long, short)]
     all: bool,
+
+    /// Show the AMQP queue in this virtual host, even if a share group has the same name
+    #[arg(long, value_name = "NAME", value_parser = cli::name, conflicts_with = "all")]
+    vhost: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -52,9 +57,42 @@ struct Worker {
     partition_count: usize,
 }
 
-pub async fn run(context: &Context, Arguments { queue, all }: Arguments) -> Result<(), Error> {
+pub async fn run(
+    context: &Context,
+    Arguments { queue, all, vhost }: Arguments,
+) -> Result<(), Error> {
     let mut client = context.connect().await?;
-    let found = find(&mut client, &queue).await?;
+    let shared = match vhost {
+        None => show_shared(context, &mut client, queue.clone(), all).await,
+        Some(_) => Err(Error::NoQueue {
+            queue: queue.clone(),
+        }),
+    };
+    match shared {
+        Err(error) if may_be_named(&error) => {
+            let found = named::find(&mut client, &queue, vhost.as_deref()).await?;
+            context.show(&found.ok_or(error)?)
+        }
+        outcome => outcome,
+    }
+}
+
+/// The users of an AMQP queue need no right on the group of its name.
+fn may_be_named(error: &Error) -> bool {
+    match error {
+        Error::NoQueue { .. } | Error::NotQueue { .. } => true,
+        Error::Client(cause) => cause.code() == Some(ErrorCode::GROUP_AUTHORIZATION_FAILED),
+        _ => false,
+    }
+}
+
+async fn show_shared(
+    context: &Context,
+    client: &mut Client,
+    queue: String,
+    all: bool,
+) -> Result<(), Error> {
+    let found = find(client, &queue).await?;
     let settings = client.queue_settings(&queue).await?;
     let (mut partitions, mut failure) = (Vec::new(), None);
     for (partition, backlog) in client.backlogs(&queue).await? {

@@ -2,26 +2,27 @@
 
 mod cancel;
 mod describe;
+mod list;
+mod named;
 mod pending;
 mod redrive;
 mod seek;
 
 use clap::{ArgGroup, Args, Subcommand};
-use corewood_tools::{Client, Group, QUEUE_TYPE};
+use corewood_tools::{Client, Group};
 use corewood_wire::kafka::ErrorCode;
-use serde::Serialize;
 
 use crate::cli;
 use crate::context::Context;
 use crate::error::Error;
-use crate::report::{Row, Table, note};
+use crate::report::note;
 use crate::settings::Edits;
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// List the queues
+    /// List the queues: share groups, and then those of AMQP
     List,
-    /// Show a queue's workers, offsets, lag and settings
+    /// Show a queue's workers, offsets, lag and settings, or the counts of an AMQP queue
     Describe(describe::Arguments),
     /// Change a queue's settings, which may be given before it exists
     Alter(Alter),
@@ -50,23 +51,9 @@ pub struct Alter {
     edits: Edits,
 }
 
-#[derive(Debug, Serialize)]
-struct Listed {
-    name: String,
-    state: String,
-}
-
-impl Row for Listed {
-    const HEADINGS: &[&str] = &["NAME", "STATE"];
-
-    fn cells(&self) -> Vec<String> {
-        vec![self.name.clone(), self.state.clone()]
-    }
-}
-
 pub async fn run(context: &Context, command: Command) -> Result<(), Error> {
     match command {
-        Command::List => list(context).await,
+        Command::List => list::run(context).await,
         Command::Describe(arguments) => describe::run(context, arguments).await,
         Command::Alter(arguments) => alter(context, arguments).await,
         Command::Seek(arguments) => seek::run(context, arguments).await,
@@ -75,19 +62,6 @@ pub async fn run(context: &Context, command: Command) -> Result<(), Error> {
         Command::Pending(arguments) => pending::run(context, arguments).await,
         Command::Cancel(arguments) => cancel::run(context, arguments).await,
     }
-}
-
-async fn list(context: &Context) -> Result<(), Error> {
-    let mut found = context.connect().await?.groups().await?;
-    found.retain(|group| group.group_type == QUEUE_TYPE);
-    if found.is_empty() && !context.json {
-        note("there are no queues; one comes into being when its first worker joins");
-    }
-    let queues = found.iter().map(|queue| Listed {
-        name: queue.group_id.to_string(),
-        state: queue.group_state.to_string(),
-    });
-    context.show(&Table(queues.collect()))
 }
 
 async fn alter(context: &Context, Alter { queues, edits }: Alter) -> Result<(), Error> {
@@ -114,6 +88,7 @@ async fn delete(client: &mut Client, name: &str) -> Result<&'static str, Error> 
     let queue = name.to_owned();
     // The request itself would delete a consumer group just as well.
     if find(client, name).await?.is_none() {
+        refuse_named(client, name).await?;
         return Err(Error::NoQueue { queue });
     }
     match client.delete_group(name).await {
@@ -137,6 +112,16 @@ async fn find(client: &mut Client, name: &str) -> Result<Option<Group>, Error> {
         }),
         Err(error) if is_missing(&error) => Ok(None),
         Err(error) => Err(error.into()),
+    }
+}
+
+/// For a name that no share group has, but that `queue list` may have shown all the same.
+async fn refuse_named(client: &mut Client, name: &str) -> Result<(), Error> {
+    match client.named_queues(Some(name)).await?.is_empty() {
+        true => Ok(()),
+        false => Err(Error::NamedQueue {
+            queue: name.to_owned(),
+        }),
     }
 }
 

@@ -3,7 +3,7 @@
 use clap::Args;
 use corewood_tools::{Client, Offsets};
 
-use super::{find, on_queue};
+use super::{find, on_queue, refuse_named};
 use crate::context::Context;
 use crate::error::Error;
 use crate::seek::Seek;
@@ -28,6 +28,7 @@ pub async fn run(context: &Context, Arguments { queue, seek }: Arguments) -> Res
     let old = client.persist(async |client| starts(client, &queue, &seek.topic).await);
     let old = old.await?;
     if old.is_empty() && seek.topic.is_empty() {
+        refuse_named(&mut client, &queue).await?;
         return Err(Error::NoQueueOffsets { queue });
     }
     let apply = async |client: &mut Client, new: &Offsets| {
