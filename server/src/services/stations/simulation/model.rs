@@ -304,12 +304,9 @@ impl Model {
             .filter(|it| it.state == State::Waiting && it.due.is_none_or(|due| due <= now))
         {
             // It may have died just before, and then it still gets its letter.
-            known.is_doubtful = known.may_be_gone(now) && death == State::Dying;
-            known.state = if known.is_doubtful {
-                death
-            } else {
-                State::Done
-            };
+            let may_be_dying = known.may_be_gone(now) && death == State::Dying;
+            known.is_doubtful |= may_be_dying;
+            known.state = if may_be_dying { death } else { State::Done };
         }
         self.seen.insert("purged");
     }
