@@ -59,6 +59,8 @@ pub(in crate::protocols) struct Ack {
 pub(super) struct Transaction {
     messages: Vec<Outgoing>,
     acks: Vec<(ConsumerId, i64, Verdict)>,
+    /// Those of consumers that have been closed since.
+    orphans: Vec<(Vec<Claim>, Verdict)>,
     /// Why it cannot commit. Its client does not wait for the answers to its sends and acks.
     fault: Option<Fault>,
     share: Share,
@@ -213,6 +215,7 @@ impl<R> Client<R> {
         let transaction = Transaction {
             messages: Vec::new(),
             acks: Vec::new(),
+            orphans: Vec::new(),
             fault: None,
             share: self.broker.stations.share(),
             _lease: self.enrol()?.1,
@@ -265,6 +268,10 @@ impl<R> Client<R> {
                 .ok_or_else(not_begun)?,
             &mut *self.consumers.borrow_mut(),
         );
+        transaction
+            .orphans
+            .iter()
+            .for_each(|it| self.patron.settle(&it.0, Verdict::Requeue));
         for (consumer, tag, _) in transaction.acks {
             consumers
                 .get_mut(&consumer)
@@ -275,8 +282,16 @@ impl<R> Client<R> {
         Ok(())
     }
 
-    /// Gives the claims of what it has acked, by their verdicts, unless a consumer has been closed since.
-    fn take_acks(&self, acks: &[(ConsumerId, i64, Verdict)]) -> Vec<Option<(Vec<Claim>, Verdict)>> {
+    /// Leaves what transactions have acked of a consumer with them.
+    pub(super) fn orphan_acks(&self, id: ConsumerId) {
+        for transaction in self.transactions.borrow_mut().values_mut() {
+            let acks = Vec::from_iter(transaction.acks.extract_if(.., |it| it.0 == id));
+            transaction.orphans.extend(self.take_acks(&acks));
+        }
+    }
+
+    /// Gives their claims, by their verdicts.
+    fn take_acks(&self, acks: &[(ConsumerId, i64, Verdict)]) -> Vec<(Vec<Claim>, Verdict)> {
         let consumers = &mut *self.consumers.borrow_mut();
         let take = |run: &[(ConsumerId, i64, Verdict)]| {
             let ((id, _, verdict), tags) = (run[0], Vec::from_iter(run.iter().map(|it| it.1)));
@@ -287,7 +302,7 @@ impl<R> Client<R> {
             ))
         };
         acks.chunk_by(|left, right| (left.0, left.2) == (right.0, right.2))
-            .map(take)
+            .filter_map(take)
             .collect()
     }
 
@@ -297,6 +312,7 @@ impl<R> Client<R> {
         let Transaction {
             mut messages,
             acks,
+            mut orphans,
             fault,
             share: _share,
             ..
@@ -314,14 +330,8 @@ impl<R> Client<R> {
                 .is_some_and(|it| it.home.log().is_some())
         };
         let (mut work, mut later) = (BTreeMap::<QueueId, Work>::new(), Vec::new());
-        let taken = self.take_acks(&acks);
-        let fault = fault.or_else(|| {
-            taken
-                .iter()
-                .any(Option::is_none)
-                .then(|| Fault::other("a consumer has been closed since its ack"))
-        });
-        for (claims, verdict) in taken.iter().flatten() {
+        orphans.extend(self.take_acks(&acks));
+        for (claims, verdict) in &orphans {
             for &claim in claims {
                 match *verdict == Verdict::Accept && has_log(claim.queue()) {
                     true => work.entry(claim.queue()).or_default().1.push(claim),
@@ -346,7 +356,7 @@ impl<R> Client<R> {
             Err(error @ CommitError::InDoubt(_)) => {
                 return Err(Fault::new(Cause::Interrupted, error));
             }
-            Err(error) if acks.is_empty() && !fault.is_some_and(|it| it.is_fatal) => {
+            Err(error) if orphans.is_empty() && !fault.is_some_and(|it| it.is_fatal) => {
                 return Err(Fault::new(Cause::RolledBack, error));
             }
             Err(error) => return Err(Fault::new(Cause::RolledBack, error).fatal()),

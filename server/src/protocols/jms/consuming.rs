@@ -352,6 +352,7 @@ impl<R> Client<R> {
         id: ConsumerId,
         last_tag: i64,
     ) -> impl Future<Output = ()> {
+        self.orphan_acks(id);
         let consumer = self.consumers.borrow_mut().remove(&id);
         let queues = Vec::from_iter(consumer.iter().flat_map(|it| it.sources.keys().copied()));
         queues
