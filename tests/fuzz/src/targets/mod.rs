@@ -1,5 +1,6 @@
 //! The targets. Each panics if an input breaks one of its properties.
 
+mod amqp;
 mod batch;
 mod damage;
 mod embedded;
@@ -18,6 +19,7 @@ pub fn named(name: &str) -> Option<Target> {
         "request" => request::TARGET,
         "embedded" => embedded::TARGET,
         "remoting" => remoting::TARGET,
+        "amqp" => amqp::TARGET,
         "batch" => batch::TARGET,
         "stray" => segment::STRAY,
         "segment" => segment::VOUCHED,
@@ -27,6 +29,23 @@ pub fn named(name: &str) -> Option<Target> {
         "index" => forged::INDEX,
         _ => return None,
     })
+}
+
+/// Those of each of `parsers`, behind the byte that chooses it.
+fn seeds_of(parsers: &[Target]) -> Vec<Vec<u8>> {
+    let mut seeds = Vec::new();
+    for (choice, parser) in (0..).zip(parsers) {
+        let own = (parser.seeds)();
+        seeds.extend(own.iter().map(|it| [&[choice], &it[..]].concat()));
+    }
+    seeds
+}
+
+/// Gives the rest of `input` to the parser that its first byte chooses.
+fn chosen(parsers: &[Target], input: &[u8]) {
+    if let Some((&choice, bytes)) = input.split_first() {
+        (parsers[usize::from(choice) % parsers.len()].run)(bytes);
+    }
 }
 
 /// Whether the bit with this `number` is set in an input's `flags`.

@@ -12,9 +12,12 @@ use corewood_wire::rocketmq::message::{Content, Pulled, expand};
 use corewood_wire::rocketmq::{Command, Encoding, properties, request};
 use corewood_wire::{Offset, Timestamp};
 
-use super::Target;
+use super::{Target, chosen, seeds_of};
 
-pub const TARGET: Target = Target { seeds, run };
+pub const TARGET: Target = Target {
+    seeds: || seeds_of(&PARSERS),
+    run: |input| chosen(&PARSERS, input),
+};
 
 const DECOMPRESSED_BYTES_MAX: usize = 256 << 10;
 const KEY: &[u8] = b"key";
@@ -50,24 +53,6 @@ const PARSERS: [Target; 6] = [
         run: json,
     },
 ];
-
-fn seeds() -> Vec<Vec<u8>> {
-    let mut seeds = Vec::new();
-    for (choice, parser) in (0..).zip(PARSERS) {
-        seeds.extend(
-            (parser.seeds)()
-                .iter()
-                .map(|it| [&[choice], &it[..]].concat()),
-        );
-    }
-    seeds
-}
-
-fn run(input: &[u8]) {
-    if let Some((&choice, bytes)) = input.split_first() {
-        (PARSERS[usize::from(choice) % PARSERS.len()].run)(bytes);
-    }
-}
 
 fn command_seeds() -> Vec<Vec<u8>> {
     let seed = |encoding| {
