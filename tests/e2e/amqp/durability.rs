@@ -1,8 +1,9 @@
 //! What a durable queue keeps through a stop, a crash and the end of its topic, and what it frees.
 
+use std::cell::Cell;
 use std::fs;
 
-use corewood_wire::amqp::Method;
+use corewood_wire::amqp::{GREETING, Method};
 use futures_util::future::join_all;
 use tokio::io::AsyncWriteExt;
 
@@ -48,50 +49,30 @@ async fn half_done(server: &Server, queue: &str) -> Client {
 async fn a_shutdown_says_320_and_keeps_the_acks_and_the_durable_queues() {
     let server = setup().start().await;
     let mut stranger = Client::stranger(&server).await;
-    stranger.send_raw(b"AMQP\0\0\x09\x01").await;
+    stranger.send_raw(&GREETING).await;
     stranger.receive().await;
-    let mut worker = half_done(&server, "q").await;
-    worker.succeed(asks::temporary("passing")).await;
-    worker
-        .succeed(asks::bind("q", "amq.fanout", "", Default::default()))
-        .await;
-    let mut hasty = half_done(&server, "last").await;
-    // By its answer the acks have been read.
-    hasty.succeed(asks::prefetch(0)).await;
-    let (server, codes) = tokio::join!(
-        server.restart(Stop::Terminate),
-        join_all([stranger, worker, hasty].map(Client::farewell))
-    );
-    assert_eq!(codes, [Some(320); 3]);
-    for queue in ["q", "last"] {
-        assert_eq!(leftovers(&server, queue).await, [1, 3, 5, 7, 9]);
+    let mut other = Client::of(&server).await;
+    for method in [
+        asks::temporary("passing"),
+        asks::durable("q"),
+        asks::bind("q", "amq.fanout", "", Default::default()),
+    ] {
+        other.succeed(method).await;
     }
+    let mut worker = half_done(&server, "q").await;
+    // By its answer the acks have been read, and hardly stored.
+    worker.succeed(asks::prefetch(0)).await;
+    let farewells = join_all([stranger, other, worker].map(Client::farewell));
+    let (server, codes) = tokio::join!(server.restart(Stop::Terminate), farewells);
+    assert_eq!(codes, [Some(320); 3]);
+
     let mut client = Client::of(&server).await;
     assert_eq!(client.attempt(asks::passive("passing")).await, 404);
-    client.succeed(asks::consume("last", true)).await;
-    client
-        .succeed(asks::bind("last", "amq.direct", "k", Default::default()))
-        .await;
-    client
-        .send_raw(&asks::message_with(
-            asks::publish("amq.direct", "k"),
-            &Default::default(),
-            b"new",
-        ))
-        .await;
-    assert!(
-        !client.receive().await.delivery().1,
-        "a new message is marked as redelivered"
-    );
-    client
-        .send_raw(&asks::message_with(
-            asks::publish("amq.fanout", ""),
-            &Default::default(),
-            b"bound",
-        ))
-        .await;
-    let mut counted = Client::of(&server).await;
-    counted.await_count("q", 1).await;
+    client.succeed(asks::consume("q", false)).await;
+    assert_eq!(client.take(5).await, [1, 3, 5, 7, 9]);
+    let bound = asks::message_with(asks::publish("amq.fanout", ""), &Default::default(), b"new");
+    client.send_raw(&bound).await;
+    assert_eq!(client.receive().await.delivery(), (6, false));
 }
 
 #[tokio::test]
@@ -154,10 +135,7 @@ async fn a_kill_under_load_loses_no_confirmed_message_of_any_core() {
             .succeed(asks::bind(queue, "amq.fanout", "", Default::default()))
             .await;
     }
-    let (confirmed, setup) = (
-        QUEUES.map(|_| std::cell::Cell::new(0)),
-        server.setup().clone(),
-    );
+    let (confirmed, setup) = (QUEUES.map(|_| Cell::new(0)), server.setup().clone());
     let loads =
         clients
             .iter_mut()

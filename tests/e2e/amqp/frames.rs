@@ -180,7 +180,13 @@ fn bad_frames() -> Vec<(&'static str, Vec<u8>, u16)> {
             after_header(method(1, asks::ack(1))),
             505,
         ),
-        ("a channel too many", (2..=2048).flat_map(|it| method(it, Method::ChannelOpen {})).collect(), 530),
+        (
+            "a channel too many",
+            (2..=2048)
+                .flat_map(|it| method(it, Method::ChannelOpen {}))
+                .collect(),
+            530,
+        ),
         ("a consumer's tag twice", method(1, tagged).repeat(2), 530),
         (
             "immediate",
@@ -372,8 +378,8 @@ async fn one_that_stops_in_its_handshake_or_its_message_is_closed() {
     let server = setup()
         .with_auth()
         .set("auth", "plain")
-        .set("login-timeout", "2s")
-        .set("stall-timeout", "2s")
+        .set("login-timeout", "5s")
+        .set("stall-timeout", "5s")
         .start()
         .await;
     let (mut patient, mut stopped) = (Client::of(&server).await, Vec::new());

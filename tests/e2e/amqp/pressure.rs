@@ -2,8 +2,10 @@
 //!
 //! Run them with `--nocapture` to see the peak sizes.
 
+use std::cell::RefCell;
+
 use corewood_wire::amqp::Method;
-use futures_util::future::join_all;
+use futures_util::future::{join_all, select_all};
 use tokio::io::AsyncWriteExt;
 
 use super::asks::{self, announcement, numbered, raw};
@@ -185,7 +187,7 @@ async fn crowd(clients: usize, each: usize, bytes: usize) {
         .step_by(each)
         .zip(&mut publishers)
         .map(|(first, it)| it.fill("q", first..first + each, bytes));
-    let numbers = std::cell::RefCell::new(Vec::new());
+    let numbers = RefCell::new(Vec::new());
     let takes = consumers.iter_mut().map(|consumer| {
         Box::pin(async {
             while numbers.borrow().len() < clients * each {
@@ -194,11 +196,7 @@ async fn crowd(clients: usize, each: usize, bytes: usize) {
             }
         })
     });
-    tokio::join!(
-        join_all(fills),
-        futures_util::future::select_all(takes),
-        behave(&server)
-    );
+    tokio::join!(join_all(fills), select_all(takes), behave(&server));
     assert_eq!(sorted(numbers.take()), Vec::from_iter(0..clients * each));
     drop(consumers);
     assert_within_budget(server).await;
@@ -238,5 +236,21 @@ async fn the_channels_of_a_connection_do_not_wait_for_each_others_memory() {
         Client::consumer(&server, "q", 0).await.take(4).await,
         [2, 3, 4, 5]
     );
+    assert_within_budget(server).await;
+}
+
+#[tokio::test]
+async fn more_unfinished_messages_than_the_memory_has_room_for_end_their_connection() {
+    let (server, mut client) = small_server().await;
+    for channel in 2..6 {
+        client.succeed_on(channel, Method::ChannelOpen {}).await;
+    }
+    let frames = Vec::from_iter((2..6).flat_map(|it| announcement(it, "q", BODY_BYTES_MAX)));
+    client.send_raw(&frames).await;
+    assert_eq!(client.farewell().await, Some(506));
+    Client::publisher(&server)
+        .await
+        .fill("q", 0..2, BODY_BYTES_MAX)
+        .await;
     assert_within_budget(server).await;
 }
