@@ -115,9 +115,10 @@ class Channel:
     ) -> None:
         """Sends many without waiting for each, to a queue that is empty and has no consumer."""
         hasty = self.sibling(confirms=False)
-        for body, priority in itertools.zip_longest(bodies, priorities):
+        for count, (body, priority) in enumerate(itertools.zip_longest(bodies, priorities), 1):
             hasty.send(queue, body, priority=priority)
-        hasty.wait_for_ready(queue, len(bodies))
+            if count % 1000 == 0 or count == len(bodies):
+                hasty.wait_for_ready(queue, count)
         hasty.close()
 
     def get(self, queue: str, auto_ack: bool = False) -> Delivery | None:
