@@ -117,7 +117,8 @@ class Delivery(NamedTuple):
     def from_json(cls, fields: dict[str, Any]) -> "Delivery":
         properties = {name: _decode(value) for name, value in fields["properties"].items()}
         properties.pop("JMSXDeliveryCount", None)
-        return cls(**fields | {"body": _decode_body(fields["body"]), "properties": properties})
+        fields.update(body=_decode_body(fields["body"]), properties=properties)
+        return cls(**fields)
 
 
 def bodies(deliveries: Iterable[Delivery]) -> list[Any]:
