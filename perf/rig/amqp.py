@@ -3,8 +3,9 @@
 import socket
 from contextlib import suppress
 
-from rig.brokers import PATIENCE_SECONDS, Broker
+from rig.brokers import PATIENCE_SECONDS
 from rig.options import HOST, ROOT
+from rig.protocols import Adapted, Native
 
 RABBITMQ = ROOT / "tests/interop/amqp/rabbitmq"
 GREETING = b"AMQP\x00\x00\x09\x01"
@@ -12,31 +13,15 @@ GREETING = b"AMQP\x00\x00\x09\x01"
 ERLANG_FLAGS = "+S 1:1 +SDcpu 1:1 +sbwt none +sbwtdcpu none +sbwtdio none"
 
 
-class Corewood(Broker):
-    """Its Kafka port stays the one that is asked whether it is up."""
-
-    @property
-    def amqp_address(self) -> str:
-        return f"{HOST}:{self.port(1) + 1}"
-
-    def aim(self, words: list[str]) -> list[str]:
-        return ["amqp", *words, f"--broker={self.amqp_address}"]
-
-    def _command(self, node: int) -> list[str]:
-        return [*super()._command(node), "--amqp-listen", self.amqp_address]
+class Corewood(Adapted):
+    protocol = "amqp"
 
 
-class RabbitMq(Broker):
+class RabbitMq(Native):
     """The process is the Erlang VM."""
 
+    protocol = "amqp"
     erlang_flags: str = ERLANG_FLAGS
-    settings: tuple[str, ...] = ()
-
-    def aim(self, words: list[str]) -> list[str]:
-        return ["amqp", *words, f"--broker={self.address}"]
-
-    def port(self, node: int) -> int:
-        return self.options.port + 7 + node
 
     def stop(self) -> None:
         """A clean stop would spend its time on data that is about to be deleted."""

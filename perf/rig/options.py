@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent.parent
@@ -42,9 +43,42 @@ class Options(argparse.Namespace):
     builds: bool
 
 
+def add_places(parser: argparse.ArgumentParser, name: str, ports: int = 0) -> None:
+    """The options that say where a script runs. With no `ports`, it has a network of its own."""
+
+    def port(text: str) -> int:
+        if not 0 < int(text) <= 65536 - ports:
+            raise argparse.ArgumentTypeError(f"has to be from 1 to {65536 - ports}")
+        return int(text)
+
+    add, allowed = parser.add_argument, sorted(os.sched_getaffinity(0))
+    add("--cpus", type=int, nargs=2, default=allowed[:2], metavar=("BROKER", "LOAD"))
+    if ports:
+        add("--port", type=port, help=f"the first of {ports} (default: %(default)s)")
+    parser.set_defaults(port=19400)
+    add("--directory", type=Path, default=TARGET, help="where the data goes (default: target/)")
+    add("--output", type=Path, default=TARGET / name, help=f"(default: target/{name}/)")
+    add("--binaries", type=Path, metavar="DIRECTORY", help="use these, and build nothing")
+
+
+def complete(
+    parser: argparse.ArgumentParser, options: Options, defaults: Mapping[str, float], *others: str
+) -> None:
+    """Fills in `defaults`, and checks the places. Those options and `others` have to be above 0."""
+    for name in (*defaults, *others):
+        if getattr(options, name) is None:
+            setattr(options, name, defaults[name])
+        elif not getattr(options, name) > 0:
+            parser.error(f"--{name.replace('_', '-')} has to be above zero")
+    allowed = sorted(os.sched_getaffinity(0))
+    if len(set(options.cpus) & set(allowed)) != 2:
+        parser.error(f"--cpus needs two different CPUs out of {allowed}")
+    options.builds = options.binaries is None
+    options.binaries = options.binaries or TARGET / "release"
+
+
 def parse_options(description: str, workloads: list[str]) -> Options:
     parser = argparse.ArgumentParser(description=description)
-    allowed = sorted(os.sched_getaffinity(0))
     add = parser.add_argument
     add("--quick", action="store_true", help=f"one short round, without {', '.join(NOT_QUICK)}")
     add("--only", nargs="+", choices=workloads, metavar="WORKLOAD", help="of: %(choices)s")
@@ -61,27 +95,13 @@ def parse_options(description: str, workloads: list[str]) -> Options:
     add("--brief", type=float, metavar="SECONDS", help="the same, without write-back (default: 6)")
     add("--warm-up", type=float, metavar="SECONDS", help="of each JVM on each load (default: 20)")
     add("--gigabytes", type=float, help="most that one run writes (default: 12)")
-    add("--cpus", type=int, nargs=2, default=allowed[:2], metavar=("BROKER", "LOAD"))
-    add("--port", type=int, default=19400, help=f"the first of {PORTS} (default: 19400)")
-    add("--directory", type=Path, default=TARGET, help="where the data goes (default: target/)")
-    add("--output", type=Path, default=TARGET / "compare", help="(default: target/compare/)")
-    add("--binaries", type=Path, metavar="DIRECTORY", help="use these, and build nothing")
+    add_places(parser, "compare", PORTS)
     options = parser.parse_args(namespace=Options())
 
-    for name, default in (QUICK if options.quick else FULL).items():
-        if getattr(options, name) is None:
-            setattr(options, name, default)
-        elif not getattr(options, name) > 0:
-            parser.error(f"--{name.replace('_', '-')} has to be above zero")
+    complete(parser, options, QUICK if options.quick else FULL)
     left_out = NOT_QUICK if options.quick else ()
     options.only = options.only or [name for name in workloads if name not in left_out]
     options.brokers = [name for name in CONTENDERS if name in options.brokers]
     if "flushing" in options.brokers and "kafka" not in options.brokers:
         parser.error("--brokers needs kafka beside flushing")
-    options.builds = options.binaries is None
-    options.binaries = options.binaries or TARGET / "release"
-    if len(set(options.cpus) & set(allowed)) != 2:
-        parser.error(f"--cpus needs two different CPUs out of {allowed}")
-    if not 0 < options.port <= 65536 - PORTS:
-        parser.error(f"--port has to be from 1 to {65536 - PORTS}")
     return options

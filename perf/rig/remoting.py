@@ -1,7 +1,7 @@
 """Brokers that serve RocketMQ's protocol. They have a network namespace, so any port is free."""
 
-from rig.brokers import Broker
-from rig.options import HOST, ROOT
+from rig.options import ROOT
+from rig.protocols import Adapted, Native
 
 REFERENCE = ROOT / "tests/interop/rocketmq/reference"
 ROCKETMQ_SETTINGS = [
@@ -16,35 +16,18 @@ ROCKETMQ_SETTINGS = [
 ]
 
 
-class Corewood(Broker):
-    """Its Kafka port stays the one that is asked whether it is up."""
-
-    @property
-    def name_server(self) -> str:
-        return f"{HOST}:{self.port(1) + 1}"
-
-    def aim(self, words: list[str]) -> list[str]:
-        return ["rocketmq", *words, f"--name-server={self.name_server}"]
-
-    def _command(self, node: int) -> list[str]:
-        return [*super()._command(node), "--rocketmq-listen", self.name_server]
+class Corewood(Adapted):
+    protocol = "rocketmq"
 
 
-class RocketMq(Broker):
+class RocketMq(Native):
     """The process is the broker. Its name server is its child, and has the same CPU."""
 
-    settings: tuple[str, ...] = ()
-    """They override `ROCKETMQ_SETTINGS`."""
+    protocol = "rocketmq"
 
     @property
     def is_jvm(self) -> bool:
         return True
-
-    def aim(self, words: list[str]) -> list[str]:
-        return ["rocketmq", *words, f"--name-server={self.address}"]
-
-    def port(self, node: int) -> int:
-        return self.options.port + 7 + node
 
     def _answers(self, _node: int) -> bool:
         lines = (self.data / "output").read_text(errors="replace").splitlines()

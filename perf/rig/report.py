@@ -21,15 +21,38 @@ def write(results: Results, options: Options) -> None:
         table(["CPU s/GB; µs/request", *list(names.values())[:-1]], _costs(results, options), 1),
         "\n".join(remarks(results, NAMES)),
     ]
-    document = {"options": vars(options), "results": results}
-    files = {
-        TABLE: "\n\n".join(filter(None, sections)) + "\n",
-        "results.json": json.dumps(document, indent=2, default=str) + "\n",
+    _save(results, options, sections)
+    charts = {
         "throughput.svg": chart("Throughput: longer is better", THROUGHPUT, names, results),
         "latency.svg": chart("Latency: shorter is better", LATENCY, names, results),
     }
-    for name, text in files.items():
+    for name, text in charts.items():
         (options.output / name).write_text(text)
+
+
+def write_comparison(
+    results: Results,
+    options: Options,
+    names: dict[str, str],
+    rows: Iterable[list[str]],
+    more_remarks: Iterable[str] = (),
+) -> str:
+    """One table, with a column for each of `names`. Gives its text."""
+    header = ["Figure", "Unit", *names.values(), "Times better", "Target"]
+    lines = [*remarks(results, names), *more_remarks]
+    return _save(results, options, [table(header, rows, 2), "\n".join(lines)])
+
+
+def _save(results: Results, options: Options, sections: list[str]) -> str:
+    text = "\n\n".join(filter(None, sections)) + "\n"
+    document = {"options": vars(options), "results": results}
+    (options.output / TABLE).write_text(text)
+    (options.output / "results.json").write_text(json.dumps(document, indent=2, default=str) + "\n")
+    return text
+
+
+def verdict(target: str, is_met: bool) -> str:
+    return f"{target}: {'met' if is_met else '**missed**'}"
 
 
 def headline(workload: str, sample: Sample) -> str:
@@ -63,8 +86,8 @@ def _targets(results: Results) -> Iterator[list[str]]:
         unit = "" if target.against else f" {target.figure.unit}"
         bound = f"{'≥' if target.figure in THROUGHPUT else '≤'} {number(target.bound)}{unit}"
         found = f"{number(measured)}{unit}"
-        verdict = found if target.is_met_by(measured) else f"**missed: {found}**"
-        yield [target.figure.title, against, bound, verdict]
+        judged = found if target.is_met_by(measured) else f"**missed: {found}**"
+        yield [target.figure.title, against, bound, judged]
 
 
 def _quotient(samples: list[Sample], dividend: str, divisor: str) -> float:

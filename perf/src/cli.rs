@@ -11,7 +11,7 @@ use corewood_tools::{Acks, NewTopic, SecurityFlags};
 use corewood_wire::batch::Compression;
 
 use crate::delay::LABEL_BYTES;
-use crate::{amqp, rocketmq};
+use crate::{amqp, openwire, rocketmq};
 
 /// Keeps a mistyped size from taking the machine's memory. No broker's default comes near it.
 const SIZE_MAX: ByteSize = ByteSize::mib(64);
@@ -37,7 +37,7 @@ Example:
 
 Exit status: 0 for success, 1 for an error or a failed check, 2 for bad usage.";
 
-/// Measures how fast a Kafka-protocol, RocketMQ or AMQP broker takes and serves records.
+/// Measures how fast a Kafka-protocol, RocketMQ, AMQP or OpenWire broker takes and serves records.
 #[derive(Debug, Parser)]
 #[command(version, after_help = AFTER_HELP, max_term_width = 100)]
 pub struct Cli {
@@ -101,6 +101,10 @@ pub enum Command {
     /// Publish or consume in AMQP 0-9-1, as RabbitMQ's clients do
     #[command(subcommand)]
     Amqp(amqp::Command),
+
+    /// Send or consume in OpenWire, as ActiveMQ's JMS client does
+    #[command(name = "openwire", subcommand)]
+    OpenWire(openwire::Command),
 }
 
 impl Command {
@@ -111,6 +115,7 @@ impl Command {
             Self::Delay(arguments) => &arguments.common,
             Self::RocketMq(command) => command.common(),
             Self::Amqp(command) => command.common(),
+            Self::OpenWire(command) => command.common(),
         }
     }
 }

@@ -18,6 +18,9 @@ pub enum Error {
     #[error(transparent)]
     Amqp(#[from] crate::amqp::Fault),
 
+    #[error(transparent)]
+    OpenWire(#[from] crate::openwire::Fault),
+
     #[error("a request would hold {bytes} bytes; lower --batch-size or --partitions-per-request")]
     RequestSize { bytes: u64 },
 

@@ -1,4 +1,5 @@
-//! `corewood-perf`: a load generator for any broker that speaks Kafka's protocol, RocketMQ's or AMQP.
+//! `corewood-perf`: a load generator for any broker that speaks Kafka's protocol, RocketMQ's, AMQP
+//! or OpenWire.
 //!
 //! It works on one thread, so that on a machine with two CPUs the broker can have the other.
 
@@ -7,8 +8,10 @@ mod cli;
 mod consume;
 mod delay;
 mod error;
+mod label;
 mod limit;
 mod meter;
+mod openwire;
 mod produce;
 mod progress;
 mod report;
@@ -85,6 +88,7 @@ async fn measure(command: &Command, limit: Rc<Limit>) -> Result<String, Error> {
         Command::Latency(arguments) => produce::run(Operation::Latency, arguments, limit).await?,
         Command::Consume(arguments) => consume::run(arguments, limit).await?,
         Command::RocketMq(command) => rocketmq::run(command, limit).await?,
+        Command::OpenWire(command) => openwire::run(command, limit).await?,
         Command::Amqp(command) => return amqp::run(command, limit).await,
         Command::Delay(arguments) if is_json => return Ok(delay::run(arguments).await?.to_json()),
         Command::Delay(arguments) => return Ok(delay::run(arguments).await?.to_string()),

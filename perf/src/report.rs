@@ -7,6 +7,7 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
+use crate::cli::Common;
 use crate::meter::Cost;
 
 const MEGABYTE: f64 = 1e6;
@@ -15,7 +16,7 @@ const GIGABYTE: f64 = 1e9;
 /// The work that the broker completed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 pub struct Totals {
-    /// Of whole batches, as they travel. For RocketMQ and AMQP, of the messages' bodies.
+    /// Of whole batches, as they travel. For other protocols than Kafka's, of the messages' bodies.
     pub bytes: u64,
     pub records: u64,
     pub requests: u64,
@@ -120,6 +121,7 @@ pub struct Tail {
 #[derive(Debug, Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Check {
+    Acks,
     Offsets,
     Counts,
     Continuity,
@@ -136,7 +138,7 @@ pub enum Operation {
     Consume,
 }
 
-/// What a report's `topic` is. AMQP's queues count as its `partitions`.
+/// What a report's `topic` is. Queues count as its `partitions`.
 #[derive(Debug, Clone, Copy)]
 pub enum Destination {
     Topic,
@@ -191,6 +193,23 @@ impl fmt::Display for Rates {
 }
 
 impl Report {
+    /// Of a run that has consumed from queues. Other runs on queues differ in a few fields.
+    pub fn of_queues(common: &Common, queues: usize, totals: Totals, cost: Cost) -> Self {
+        Self {
+            operation: Operation::Consume,
+            destination: Destination::Queue,
+            topic: common.topic.clone(),
+            partitions: queues,
+            connections: common.connections,
+            totals,
+            cost,
+            scheduled_bytes_per_second: None,
+            ack_latency_ms: None,
+            tail: None,
+            check: Check::Sequences,
+        }
+    }
+
     pub fn to_text(&self, is_json: bool) -> String {
         match is_json {
             true => self.to_json(),
@@ -226,6 +245,7 @@ impl fmt::Display for Report {
             Operation::Consume => "Consumed",
         };
         let checked = match self.check {
+            Check::Acks => "only that all that is counted was acknowledged",
             Check::Offsets => "each partition grew by exactly what is counted",
             Check::Counts => "each queue grew by exactly what is counted",
             Check::Sequences => "every body is right, and each publisher's numbers are continuous",

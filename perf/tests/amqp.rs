@@ -1,16 +1,21 @@
 //! `corewood-perf amqp` against a broker in memory, which can be told to misbehave.
 
+mod generator;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::process::{self, Output};
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
 use corewood_wire::amqp::{self, FRAME_BYTES_MIN, Frame, GREETING, Method, Payload};
 use corewood_wire::message::{Properties, Table};
-use serde_json::{Value, json};
+use serde_json::json;
+
+use self::generator::{Generator, counts};
+
+const AMQP: Generator = Generator("amqp");
 
 /// The tag of the message that a flaw befalls.
 const VICTIM: u64 = 5;
@@ -260,43 +265,14 @@ fn serve(mut socket: TcpStream, broker: &Mutex<Broker>) {
     }
 }
 
-fn run(address: SocketAddr, line: &str) -> Output {
-    let line = format!("amqp {line} --json --quiet --broker {address}");
-    let mut command = process::Command::new(env!("CARGO_BIN_EXE_corewood-perf"));
-    command.env_clear().env("CWCTL_PASSWORD", "secret");
-    command.args(line.split(' ')).output().unwrap()
-}
-
-fn report(address: SocketAddr, line: &str) -> Value {
-    let output = run(address, line);
-    assert!(output.status.success(), "{output:?}");
-    serde_json::from_slice(&output.stdout).unwrap()
-}
-
-fn counts(report: &Value) -> Value {
-    json!(["records", "bytes", "connections", "check"].map(|name| &report[name]))
-}
-
-fn assert_fails(address: SocketAddr, line: &str, status: i32, phrase: &str) {
-    let output = run(address, line);
-    let said = String::from_utf8_lossy(&output.stderr);
-    assert!(said.contains(phrase), "{phrase}: {said}");
-    assert_eq!(output.status.code(), Some(status));
-    assert!(output.stdout.is_empty());
-}
-
 const PRODUCE: &str = "produce --window 8 --record-size 100 --bytes 15000";
 
 #[test]
 fn what_is_counted_is_drained_and_acked() {
     let (address, broker) = Broker::start(Flaw::None);
-    let counts = |line: &str| {
-        counts(&report(
-            address,
-            &format!("{line} --queues 2 --connections 3"),
-        ))
-    };
-    assert_fails(address, "consume", 1, "has no messages");
+    let counts =
+        |line: &str| counts(&AMQP.report(address, &format!("{line} --queues 2 --connections 3")));
+    AMQP.assert_fails(address, "consume", 1, "has no messages");
     for acking in ["--prefetch 7", "--prefetch 20 --multiple-acks"] {
         assert_eq!(counts(PRODUCE), json!([150, 15_000, 3, "counts"]));
         let large = "produce --record-size 10KB --bytes 100KB";
@@ -317,21 +293,21 @@ fn what_is_counted_is_drained_and_acked() {
 fn latency_keeps_to_its_schedule_and_needs_an_empty_queue() {
     let (address, broker) = Broker::start(Flaw::None);
     let line = "latency --record-size 100 --bytes 2100 --rate 100";
-    let done = report(address, line);
+    let done = AMQP.report(address, line);
     assert_eq!(counts(&done), json!([21, 2_100, 1, "read_back"]));
     assert!(done["tail"]["latency_ms"]["p50"].as_f64().unwrap() > 0.0);
     // A schedule is never early.
     assert!(done["seconds"].as_f64().unwrap() > 0.19);
     assert_eq!(broker.lock().unwrap().unacked(), 0);
 
-    report(address, PRODUCE);
-    assert_fails(address, line, 1, "has 150 messages already");
+    AMQP.report(address, PRODUCE);
+    AMQP.assert_fails(address, line, 1, "has 150 messages already");
 }
 
 #[test]
 fn every_queue_that_is_counted_was_declared_and_deleted() {
     let (address, broker) = Broker::start(Flaw::None);
-    let done = report(address, "declare --connections 2 --duration 50ms");
+    let done = AMQP.report(address, "declare --connections 2 --duration 50ms");
     let broker = broker.lock().unwrap();
     assert!(broker.declarations >= 2 && broker.queues.is_empty());
     assert_eq!(done["queues"], broker.declarations);
@@ -341,11 +317,11 @@ fn every_queue_that_is_counted_was_declared_and_deleted() {
 fn a_password_goes_in_the_clear_only_if_that_is_asked_for() {
     let (address, broker) = Broker::start(Flaw::None);
     let line = "declare --duration 1ms --user ann";
-    assert_fails(address, line, 2, "--mechanism plain");
+    AMQP.assert_fails(address, line, 2, "--mechanism plain");
     assert!(broker.lock().unwrap().peers.is_empty());
-    report(address, &format!("{line} --mechanism plain"));
+    AMQP.report(address, &format!("{line} --mechanism plain"));
     assert_eq!(broker.lock().unwrap().login, b"\0ann\0secret");
-    assert_fails(address, "declare --vhost other", 1, "code 530");
+    AMQP.assert_fails(address, "declare --vhost other", 1, "code 530");
     assert_eq!(broker.lock().unwrap().login, b"\0guest\0guest");
 }
 
@@ -368,6 +344,6 @@ fn a_broker_that_misbehaves_gets_no_figures() {
         (Flaw::AltersBodies, " --consume", "a message that is not as"),
     ] {
         let (address, _) = Broker::start(flaw);
-        assert_fails(address, &format!("{PRODUCE}{flags}"), 1, phrase);
+        AMQP.assert_fails(address, &format!("{PRODUCE}{flags}"), 1, phrase);
     }
 }

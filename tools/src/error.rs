@@ -8,7 +8,7 @@ use corewood_wire::Offset;
 use corewood_wire::batch::BatchError;
 use corewood_wire::kafka::{ApiKey, DecodeError, ErrorCode, Str};
 use corewood_wire::scram::ScramError;
-use corewood_wire::{amqp, rocketmq};
+use corewood_wire::{amqp, openwire, rocketmq};
 use tokio_rustls::rustls;
 
 use crate::TopicPartition;
@@ -68,6 +68,15 @@ pub enum Error {
     /// It closed the channel or the connection.
     #[error("the broker refused with code {code}: {text:?}")]
     AmqpClosed { code: u16, text: String },
+
+    #[error("cannot read a frame from the server: {0}; check that the port serves OpenWire")]
+    OpenWire(openwire::DecodeError),
+
+    #[error("the server did not greet in OpenWire as ActiveMQ 5.9 and later do; check the port")]
+    OpenWireVersion,
+
+    #[error("the broker refused with {class:?}: {text:?}")]
+    OpenWireRefused { class: String, text: String },
 
     #[error(
         "{address} serves no version of {api_key} from {} to {}; use a broker that does",

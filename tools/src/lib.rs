@@ -24,13 +24,15 @@
 //! On top of it, a [`Producer`] writes a stream of records, a [`Fetcher`] reads many partitions, and
 //! a [`Member`] shares them with a group. These three outlast a broker's restart.
 //!
-//! The modules [`amqp`] and [`rocketmq`] speak those protocols over the same kind of socket.
+//! The modules [`amqp`], [`openwire`] and [`rocketmq`] speak those protocols over the same kind of
+//! socket.
 
 pub mod amqp;
 mod client;
 mod connection;
 mod consumer;
 mod error;
+pub mod openwire;
 mod options;
 mod producer;
 pub mod rocketmq;

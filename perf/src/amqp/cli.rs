@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use clap::{Arg, Args, Subcommand, ValueEnum, value_parser};
 
-use super::sequence::LABEL_BYTES;
-use crate::cli::{Common, Extent, count, duration, size};
+use crate::cli::{Common, Extent, count, duration};
+use crate::label::body_size;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -187,14 +187,5 @@ fn reworded(option: Arg) -> Arg {
             .help("The queue. Several are named NAME-0, NAME-1 and so on"),
         "connections" => option.help("Connections to the broker"),
         _ => option,
-    }
-}
-
-fn body_size(text: &str) -> Result<usize, String> {
-    match size(text)? {
-        bytes @ LABEL_BYTES.. => Ok(bytes),
-        _ => Err(format!(
-            "expected at least {LABEL_BYTES} bytes, which number the messages"
-        )),
     }
 }

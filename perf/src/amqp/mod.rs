@@ -24,7 +24,7 @@ use crate::cli::Common;
 use crate::error::Error;
 use crate::limit::Limit;
 use crate::meter::{Cost, Meter};
-use crate::report::{Check, Destination, Latencies, Operation, Report, Tail, Totals};
+use crate::report::{Check, Latencies, Operation, Report, Tail};
 use crate::{progress, target};
 
 /// Gives the result in the form that was asked for.
@@ -169,24 +169,8 @@ async fn consume(arguments: &Consume, limit: Rc<Limit>) -> Result<Report, Error>
     progress::shown(common.quiet, || totals.get(), work).await?;
     Ok(Report {
         connections,
-        ..consumed(common, arguments.queues, totals.get(), meter.stop()?)
+        ..Report::of_queues(common, arguments.queues, totals.get(), meter.stop()?)
     })
-}
-
-fn consumed(common: &Common, queues: usize, totals: Totals, cost: Cost) -> Report {
-    Report {
-        operation: Operation::Consume,
-        destination: Destination::Queue,
-        topic: common.topic.clone(),
-        partitions: queues,
-        connections: common.connections,
-        totals,
-        cost,
-        scheduled_bytes_per_second: None,
-        ack_latency_ms: None,
-        tail: None,
-        check: Check::Sequences,
-    }
 }
 
 /// With a `tail`, all of it has been consumed too.
@@ -196,6 +180,6 @@ fn published(common: &Common, run: &Publishing, cost: Cost, tail: Option<Tail>) 
         ack_latency_ms: run.confirms.borrow().latencies.percentiles(),
         tail,
         check: tail.map_or(Check::Counts, |_| Check::ReadBack),
-        ..consumed(common, run.queues.len(), run.totals(), cost)
+        ..Report::of_queues(common, run.queues.len(), run.totals(), cost)
     }
 }

@@ -12,8 +12,8 @@ use corewood_wire::message::{Properties, Property, Value, Width};
 use super::cli::{Kind, Messages, Target};
 use super::fault::Fault;
 use super::queues::{self, Queue};
-use super::sequence::Bodies;
 use crate::error::Error;
+use crate::label::Bodies;
 use crate::limit::Limit;
 use crate::report::{Latencies, Totals};
 

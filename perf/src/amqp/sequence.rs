@@ -1,39 +1,16 @@
-//! The bodies of messages. Each names its publisher and its place among those that this one sent to
-//! its queue, so that a consumer can tell by itself that none is missing.
+//! Checks that each publisher's messages come in order, with none missing.
 
 use std::collections::BTreeMap;
 
 use super::fault::Fault;
-use crate::text::Text;
-
-/// The publisher and the number, of eight bytes each. Text fills the rest.
-pub const LABEL_BYTES: usize = 16;
-
-/// Makes the bodies of one publisher.
-#[derive(Debug)]
-pub struct Bodies(Vec<u8>);
-
-impl Bodies {
-    pub fn new(bytes: usize) -> Self {
-        let mut body = vec![0; LABEL_BYTES];
-        body[..8].copy_from_slice(&fastrand::u64(..).to_be_bytes());
-        body.extend(Text::new().take(bytes - LABEL_BYTES));
-        Self(body)
-    }
-
-    pub fn numbered(&mut self, number: u64) -> &[u8] {
-        self.0[8..LABEL_BYTES].copy_from_slice(&number.to_be_bytes());
-        &self.0
-    }
-}
+use crate::label::Labels;
 
 /// Checks the bodies that come from any number of queues.
 #[derive(Debug, Default)]
 pub struct Sequences {
     /// By the queue's index and the publisher.
     next: BTreeMap<(usize, u64), u64>,
-    /// As long as the longest so far. A shorter text is the beginning of a longer one.
-    text: Vec<u8>,
+    labels: Labels,
 }
 
 impl Sequences {
@@ -42,15 +19,7 @@ impl Sequences {
         let altered = || Fault::Altered {
             queue: queue.into(),
         };
-        let (label, text) = body.split_first_chunk().ok_or_else(altered)?;
-        if text.len() > self.text.len() {
-            self.text = Text::new().take(text.len());
-        }
-        if !self.text.starts_with(text) {
-            return Err(altered());
-        }
-        let label = u128::from_be_bytes(*label);
-        let (publisher, found) = ((label >> 64) as u64, label as u64);
+        let (publisher, found) = self.labels.read(body).ok_or_else(altered)?;
         let next = self.next.entry((index, publisher)).or_insert(found);
         if found != *next {
             return Err(Fault::Discontinuity {
@@ -67,6 +36,7 @@ impl Sequences {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::label::{Bodies, LABEL_BYTES};
 
     #[test]
     fn each_publisher_counts_up_by_itself_in_each_queue() {

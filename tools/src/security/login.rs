@@ -67,6 +67,11 @@ impl Login {
         self.mechanism
     }
 
+    /// The user and the password.
+    pub(crate) fn credentials(&self) -> (&str, &str) {
+        (&self.user, &self.password)
+    }
+
     pub(crate) fn plain_message(&self) -> String {
         format!("\0{}\0{}", self.user, self.password)
     }
