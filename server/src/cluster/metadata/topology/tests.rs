@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use corewood_wire::message::{Table, Value, Width};
+use corewood_wire::message::{Properties, Property, Table, Value, Width};
+use corewood_wire::selector::Dialect;
 use fastrand::Rng;
 
 use super::*;
@@ -39,6 +40,7 @@ fn binding(source: &str, key: &str, queue: &str, arguments: TableBuf) -> Arc<Bin
         key: key.into(),
         destination,
         arguments,
+        selector: None,
     })
 }
 
@@ -67,7 +69,8 @@ impl Topology {
             queue: QueueId(u128::MAX),
             may_delay: false,
         }];
-        self.route(space, exchange, keys, headers, &mut routes);
+        let properties = Properties::default().with(Property::Headers, Value::Table(headers));
+        self.route(space, exchange, keys, &properties, &mut routes);
         routes
     }
 
@@ -240,6 +243,8 @@ impl Model {
         seen.push(name.into());
         let chosen = self.bindings.iter().filter(|it| {
             *it.source == *name
+                && (it.selector.is_none()
+                    || headers.get("a").and_then(Value::as_integer) == Some(1))
                 && keys.iter().any(|key| match exchange.kind {
                     ExchangeKind::Direct => *it.key == **key,
                     ExchangeKind::Fanout => true,
@@ -271,6 +276,8 @@ impl Model {
                 Destination::Exchange(other.clone())
             },
             arguments: any_arguments(random),
+            selector: (random.u8(..4) == 0)
+                .then(|| Selector::parse("a = 1", Dialect::Jms).unwrap()),
         });
         let known = random.choice(&self.bindings).unwrap_or(&binding).clone();
         match random.u8(..16) {
@@ -464,6 +471,7 @@ fn only_what_lies_behind_an_exchange_that_delays_may_be_delayed() {
             key: "".into(),
             destination,
             arguments: TableBuf::default(),
+            selector: None,
         })
     };
     topology.make(TopologyEdit::AddQueue(queue(1, DEFAULT_SPACE, "1")));
