@@ -48,8 +48,8 @@ pub struct Traits {
     pub body_bytes: usize,
     pub priority: u8,
     pub lifetime_ms: Option<u64>,
-    /// Stands for its group, and for few others.
-    pub group: Option<u16>,
+    /// A checksum of its group's name.
+    pub group: Option<u32>,
     pub ends_group: bool,
 }
 
@@ -76,7 +76,7 @@ impl Traits {
                     traits.lifetime_ms = number(header)
                 }
                 Some(name) if name == name_of(Property::Group) => {
-                    traits.group = header.value.map(|it| crc32c::crc32c(it) as u16)
+                    traits.group = header.value.map(crc32c::crc32c)
                 }
                 Some(name) if name == name_of(Property::GroupSequence) => {
                     traits.ends_group = number::<i32>(header).is_some_and(|it| it < 0)

@@ -158,6 +158,11 @@ structures! {
         head: Head, destination: Option<Destination<'a>>, closes: bool, consumer: Option<ConsumerId<'a>>,
         prefetch: i32, flushes: bool, starts: bool, stops: bool
     }
+    /// A client that has failed over begins with one, which says only that it can.
+    ConnectionControl<'a> = 18 {
+        head: Head, closes: bool, exits: bool, is_fault_tolerant: bool, resumes: bool, suspends: bool,
+        brokers: Text<'a>, reconnect_to: Text<'a>, rebalances: bool, token: Option<&'a [u8]>
+    }
     ProducerAck<'a> = 19 { head: Head, producer: Option<ProducerId<'a>>, bytes: i32 }
     MessagePull<'a> = 20 {
         head: Head, consumer: Option<ConsumerId<'a>>, destination: Option<Destination<'a>>,
@@ -221,6 +226,7 @@ choices! {
         RemoveSubscriptionInfo(RemoveSubscriptionInfo<'a>) = 9, KeepAliveInfo(KeepAliveInfo) = 10,
         ShutdownInfo(ShutdownInfo) = 11, RemoveInfo(RemoveInfo<'a>) = 12,
         ConnectionError(ConnectionError<'a>) = 16, ConsumerControl(ConsumerControl<'a>) = 17,
+        ConnectionControl(ConnectionControl<'a>) = 18,
         ProducerAck(ProducerAck<'a>) = 19, MessagePull(MessagePull<'a>) = 20,
         MessageDispatch(MessageDispatch<'a>) = 21, MessageAck(MessageAck<'a>) = 22,
         Message(Box<Message<'a>>) = 23..=28, Response(Response) = 30,

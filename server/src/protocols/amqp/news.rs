@@ -31,7 +31,7 @@ impl Session {
                 }
                 News::Cancelled(consumer, _) => self.cancelled(consumer),
                 // It never pulls, and acks that come too late do no harm.
-                News::Dry(_) | News::Lost => {}
+                News::Dry(..) | News::Lost => {}
             }
         }
         for number in confirming {

@@ -10,9 +10,10 @@ use corewood_wire::access::Operation;
 use corewood_wire::message::Property;
 use futures_util::future::join_all;
 
-use super::acks::{Transaction, Unacked, identity};
+use super::acks::{Unacked, identity};
 use super::consuming::Consumer;
 use super::showing::{self, Shown};
+use super::transactions::Transaction;
 use super::{Address, Cause, Fault, Outcome, TransactionId};
 use crate::cluster::topology::{DEFAULT_SPACE, QueueId};
 use crate::protocols::Broker;
@@ -53,8 +54,9 @@ pub(in crate::protocols) struct Client<R> {
     pub(super) client_id: RefCell<Option<String>>,
     pub(super) consumers: RefCell<BTreeMap<ConsumerId, Consumer>>,
     pub(super) transactions: RefCell<BTreeMap<TransactionId, Transaction>>,
-    /// It begins with the time, since a client that has failed over still has those of its last connection.
-    tags: Cell<i64>,
+    /// Its first, and its next. They begin with the time, since a client that has failed over still has those of its
+    /// last connection.
+    tags: (i64, Cell<i64>),
     topology_version: Cell<u64>,
 }
 
@@ -68,12 +70,13 @@ impl<R> Deref for Client<R> {
 
 impl<R> Client<R> {
     pub(in crate::protocols) fn new(broker: Rc<Broker>, visitor: Visitor) -> Self {
+        let first_tag = runtime::now().0 << 20 | i64::from(fastrand::u32(..1 << 19));
         Self {
             caller: Caller::new(broker, DEFAULT_SPACE.into(), visitor),
             client_id: RefCell::default(),
             consumers: RefCell::default(),
             transactions: RefCell::default(),
-            tags: Cell::new(runtime::now().0 << 20 | i64::from(fastrand::u32(..1 << 19))),
+            tags: (first_tag, Cell::new(first_tag)),
             topology_version: Cell::new(0),
         }
     }
@@ -95,6 +98,13 @@ impl<R> Client<R> {
         })?);
         self.client_id.replace(client_id.map(str::to_owned));
         self.review()
+    }
+
+    /// Gives `tag` if a delivery of this connection has had it.
+    pub(in crate::protocols) fn own_tag(&self, tag: i64) -> Option<i64> {
+        (self.tags.0..self.tags.1.get())
+            .contains(&tag)
+            .then_some(tag)
     }
 
     /// Gives a number for something new of its own, and the memory for that.
@@ -144,12 +154,11 @@ impl<R> Client<R> {
     pub(in crate::protocols) async fn wind_up(&self) {
         self.transactions.take();
         let consumers = Vec::from_iter(self.consumers.borrow().keys().copied());
-        join_all(
-            consumers
-                .into_iter()
-                .map(|it| self.close_consumer(it, i64::MAX)),
-        )
-        .await;
+        let close = async |id| {
+            self.drain_consumer(id).await;
+            self.close_consumer(id, i64::MAX).await;
+        };
+        join_all(consumers.into_iter().map(close)).await;
     }
 
     /// See [`Talk::hear_news`](push::Talk::hear_news).
@@ -165,27 +174,18 @@ impl<R> Client<R> {
                             *receipt.outcome.borrow_mut() =
                                 Err(Fault::refused("a queue has refused the message", &refusal));
                         }
-                        if let Some(Receipt {
-                            token: Some(token),
-                            outcome,
-                            began,
-                            ..
-                        }) = Rc::into_inner(receipt)
-                        {
-                            self.broker
-                                .partitions
-                                .meters
-                                .counts()
-                                .answered(A::SEND, began.elapsed());
-                            audience.sent(token, outcome.into_inner());
-                        }
+                        Rc::into_inner(receipt)
+                            .into_iter()
+                            .for_each(|it| self.answer_send(it, audience));
                     }
                     News::Delivery(consumer, parcel, credit) if outcome.is_ok() => {
                         self.take_delivery(consumer, &parcel, credit, audience)
                     }
                     News::Delivery(_, parcel, credit) => self.give_back(&parcel, credit),
-                    News::Dry(consumer) if self.take_dry(consumer) => audience.dry(consumer),
-                    News::Dry(_) => {}
+                    News::Dry(consumer, queue) if self.take_dry(consumer, queue) => {
+                        audience.dry(consumer)
+                    }
+                    News::Dry(..) => {}
                     News::Cancelled(consumer, queue) => {
                         outcome = outcome.and(self.take_cancel(consumer, queue))
                     }
@@ -204,11 +204,30 @@ impl<R> Client<R> {
         }
     }
 
+    fn answer_send<A: Audience<R>>(&self, receipt: Receipt<R>, audience: &A) {
+        match (receipt.token, receipt.outcome.into_inner()) {
+            (Some(token), outcome) => {
+                self.broker
+                    .partitions
+                    .meters
+                    .counts()
+                    .answered(A::SEND, receipt.began.elapsed());
+                audience.sent(token, outcome);
+            }
+            (None, Err(fault)) if self.broker.may_warn() => {
+                tracing::warn!(
+                    "a queue in memory has missed a message of a committed transaction: {fault}"
+                )
+            }
+            (None, _) => {}
+        }
+    }
+
     fn take_cancel(&self, consumer: ConsumerId, queue: QueueId) -> Outcome {
         let consumers = &mut *self.consumers.borrow_mut();
         let gone = consumers
             .get_mut(&consumer)
-            .and_then(|it| Some((it.sources.remove(&queue)?, it.patterns.is_empty())));
+            .and_then(|it| Some((it.remove_source(queue)?, it.patterns.is_empty())));
         match gone {
             Some((source, true)) => Err(Fault::new(
                 Cause::Interrupted,
@@ -232,7 +251,7 @@ impl<R> Client<R> {
         else {
             return self.give_back(parcel, credit);
         };
-        let tag = self.tags.replace(self.tags.get() + 1);
+        let tag = self.tags.1.replace(self.tags.1.get() + 1);
         showing::show(
             (id, tag),
             (parcel, credit),
@@ -255,7 +274,7 @@ impl<R> Client<R> {
                             claim: parcel.claim,
                             identity: identity(&shown.id),
                             is_seen: false,
-                            is_pledged: false,
+                            pledge: None,
                         },
                     );
                 }

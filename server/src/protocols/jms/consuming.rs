@@ -1,6 +1,6 @@
 //! Consumers and browsers. One may have several queues, and is a consumer at the station of each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -45,7 +45,7 @@ struct Pull {
     /// `None` for ever.
     deadline: Option<Instant>,
     /// The queues that have not run dry.
-    left: usize,
+    left: BTreeSet<QueueId>,
 }
 
 pub(super) struct Consumer {
@@ -53,7 +53,7 @@ pub(super) struct Consumer {
     /// The wildcards by which it gets more.
     pub patterns: Vec<String>,
     /// The destinations that it needs the right to read.
-    pub rights: Vec<String>,
+    pub rights: BTreeSet<String>,
     pub is_topic: bool,
     /// By their tags.
     pub unacked: BTreeMap<i64, Unacked>,
@@ -69,6 +69,17 @@ impl Consumer {
         !self.terms.never_acks
     }
 
+    pub(super) fn is_browser(&self) -> bool {
+        self.terms.browses
+    }
+
+    pub(super) fn remove_source(&mut self, queue: QueueId) -> Option<Source> {
+        self.pull
+            .iter_mut()
+            .for_each(|it| _ = it.left.remove(&queue));
+        self.sources.remove(&queue)
+    }
+
     /// The prefetch count of one of its queues, unless it has none.
     pub(super) fn limit(&self, queue: QueueId) -> Option<u32> {
         (!self.terms.pulls).then_some(
@@ -80,6 +91,10 @@ impl Consumer {
 }
 
 impl Pull {
+    fn is_vain(&self, now: Instant) -> bool {
+        self.left.is_empty() && self.deadline.is_some_and(|it| it <= now)
+    }
+
     fn ask(&self, consumer: ConsumerId) -> Ask {
         let wait = self.deadline.map_or(u64::MAX, |it| {
             it.saturating_duration_since(Instant::now()).as_millis() as u64
@@ -136,10 +151,7 @@ impl<R> Client<R> {
             sources.push(self.queue_of(address, Operation::Read).await?);
         }
         if is_topic {
-            sources.push(
-                self.subscription(&topics, selector.clone(), wish.durable)
-                    .await?,
-            );
+            sources.push(self.subscription(&topics, selector.clone(), &wish).await?);
         }
         self.inherit_debt(Direction::Consume).await;
         let terms = Terms {
@@ -173,11 +185,20 @@ impl<R> Client<R> {
         };
         self.consumers.borrow_mut().insert(id, consumer);
         for queue in &sources {
+            let is_own = || {
+                self.consumers
+                    .borrow()
+                    .iter()
+                    .any(|it| *it.0 != id && it.1.sources.contains_key(&queue.id))
+            };
             let attempt = async || match self
                 .patron
                 .ask(queue.id, Ask::Subscribe(id, terms.clone()))
                 .await
             {
+                Err(refusal @ Refusal::Exclusive) if is_own() => {
+                    Err(Fault::other(format!("{}: {refusal}", queue.name)))
+                }
                 Err(Refusal::Exclusive) => Ok(None),
                 answer => answer
                     .map(|_| Some(()))
@@ -226,16 +247,13 @@ impl<R> Client<R> {
                     && let Ok(source) = self.source(queue)
                 {
                     consumer.sources.insert(queue.id, source);
-                    consumer.rights.extend(
-                        (!consumer.rights.iter().any(|it| **it == *queue.name))
-                            .then(|| queue.name.to_string()),
-                    );
+                    consumer.rights.insert(queue.name.to_string());
                     drop(
                         self.patron
                             .ask(queue.id, Ask::Subscribe(id, consumer.terms.clone())),
                     );
                     if let Some(pull) = &mut consumer.pull {
-                        pull.left += 1;
+                        pull.left.insert(queue.id);
                         drop(self.patron.ask(queue.id, pull.ask(id)));
                     }
                 }
@@ -275,14 +293,23 @@ impl<R> Client<R> {
         };
         let pull = Pull {
             deadline: wait.and_then(|it| Instant::now().checked_add(it)),
-            left: consumer.sources.len(),
+            left: consumer.sources.keys().copied().collect(),
         };
         consumer
             .sources
             .keys()
             .for_each(|&queue| drop(self.patron.ask(queue, pull.ask(id))));
-        consumer.pull = Some(pull).filter(|it| it.left > 0 || it.deadline.is_none());
+        consumer.pull = Some(pull).filter(|it| !it.is_vain(Instant::now()));
         consumer.pull.is_none()
+    }
+
+    /// Gives the consumers whose pulls are over, and have no queue to say so.
+    pub(in crate::protocols) fn end_vain_pulls(&self, now: Instant) -> Vec<ConsumerId> {
+        let consumers = &mut *self.consumers.borrow_mut();
+        consumers
+            .iter_mut()
+            .filter_map(|(id, it)| it.pull.take_if(|pull| pull.is_vain(now)).map(|_| *id))
+            .collect()
     }
 
     /// The consumer has been sent a message of `queue`.
@@ -305,7 +332,7 @@ impl<R> Client<R> {
     }
 
     /// One queue has nothing more for a consumer. Gives whether none has.
-    pub(super) fn take_dry(&self, id: ConsumerId) -> bool {
+    pub(super) fn take_dry(&self, id: ConsumerId, queue: QueueId) -> bool {
         let consumers = &mut *self.consumers.borrow_mut();
         match consumers.get_mut(&id) {
             Some(browser) if browser.terms.browses => {
@@ -318,11 +345,8 @@ impl<R> Client<R> {
                 self.go_on_browsing(id, browser)
             }
             Some(consumer) => {
-                let count_down = |pull: &mut Pull| {
-                    pull.left = pull.left.saturating_sub(1);
-                    pull.left == 0
-                };
-                consumer.pull.take_if(count_down).is_some()
+                let was_last = |pull: &mut Pull| pull.left.remove(&queue) && pull.left.is_empty();
+                consumer.pull.take_if(was_last).is_some()
             }
             None => false,
         }
@@ -343,6 +367,26 @@ impl<R> Client<R> {
                 .filter_map(|&it| Some((it, consumer.limit(it)?)))
                 .for_each(|(queue, limit)| self.patron.set_prefetch(queue, id, limit));
         }
+    }
+
+    /// What is on its way to a consumer that never acks is done with already. This waits until it has all of that.
+    pub(in crate::protocols) async fn drain_consumer(&self, id: ConsumerId) {
+        let mut cancels = Vec::new();
+        if let Some(consumer) = self
+            .consumers
+            .borrow_mut()
+            .get_mut(&id)
+            .filter(|it| !it.is_acked())
+        {
+            consumer.patterns.clear();
+            cancels.extend(
+                consumer
+                    .sources
+                    .keys()
+                    .map(|&it| self.patron.ask(it, Ask::Cancel(id))),
+            );
+        }
+        join_all(cancels).await;
     }
 
     /// Its messages go back, and those up to `last_tag` count as delivered. It is gone when this is called, and the

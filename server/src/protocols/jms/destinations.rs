@@ -9,12 +9,13 @@ use corewood_wire::message::{NAME_BYTES_MAX, TableBuf, Value};
 use corewood_wire::selector::Selector;
 use tokio::time::{Instant, sleep};
 
-use super::{Address, Cause, Client, Fault, Kind, Outcome};
+use super::{Address, Cause, Client, Fault, Kind, Outcome, Wish};
 use crate::cluster::topology::{Binding, Destination, Queue, QueueRules, TopologyEdit};
 use crate::runtime::random_bytes;
 use crate::services::stations::SHARED_DEAD_LETTERS;
 
 const PRIORITY_MAX: u8 = 9;
+const OWNER: &str = "user";
 const SUBSCRIPTIONS: &str = "subscription://";
 /// How long something that is in use is waited for, and how often it is tried. A client that has failed over
 /// may be here before its last connection has ended.
@@ -181,9 +182,16 @@ impl<R> Client<R> {
             })
     }
 
-    /// Says whose a subscription is.
-    fn signature(&self) -> TableBuf {
-        TableBuf::from_iter([("user", Value::text(self.visitor.borrow().user()))])
+    /// Says whose a subscription is, and what it has asked for. The selector of its bindings may name a connection.
+    fn signature(&self, wish: &Wish<'_>) -> TableBuf {
+        TableBuf::from_iter([
+            ("no-local", Value::Boolean(wish.own_prefix.is_some())),
+            (
+                "selector",
+                Value::text(wish.selector.unwrap_or_default().trim()),
+            ),
+            (OWNER, Value::text(self.visitor.borrow().user())),
+        ])
     }
 
     /// Those of a durable subscription, unless that is another user's.
@@ -194,7 +202,11 @@ impl<R> Client<R> {
             .catalog()
             .topology
             .bindings_to(&self.space, &Destination::Queue(queue.into()));
-        if bindings.iter().any(|it| it.arguments != self.signature()) {
+        let is_own = |it: &Arc<Binding>| {
+            it.arguments.as_table().get(OWNER).and_then(Value::as_text)
+                == Some(self.visitor.borrow().user())
+        };
+        if !bindings.iter().all(is_own) {
             self.require(Operation::Delete, &Address::parse(queue))?;
         }
         Ok(bindings.into_iter().collect())
@@ -205,7 +217,7 @@ impl<R> Client<R> {
         &self,
         topics: &[&Address<'_>],
         selector: Option<Selector>,
-        durable: Option<&str>,
+        wish @ &Wish { durable, .. }: &Wish<'_>,
     ) -> Outcome<Arc<Queue>> {
         let name = match durable {
             Some(name) => self.subscription_queue(name)?,
@@ -226,7 +238,7 @@ impl<R> Client<R> {
                 Destination::Queue(name.as_str().into()),
             );
             wanted.insert(Arc::new(Binding {
-                arguments: self.signature(),
+                arguments: self.signature(wish),
                 selector: selector.clone(),
                 source,
                 key,
@@ -234,10 +246,15 @@ impl<R> Client<R> {
             }));
         }
         // It has only some of its bindings if its making was cut short.
-        if let Some(old) = self.queue(&name)
-            && !self.own_bindings(&name)?.is_subset(&wanted)
-        {
+        let mut stale = Vec::from_iter(self.own_bindings(&name)?.difference(&wanted).cloned());
+        let is_wanted = |old: &Arc<Binding>| {
+            wanted.iter().any(|it| {
+                (&it.source, &it.key, &it.arguments) == (&old.source, &old.key, &old.arguments)
+            })
+        };
+        if let Some(old) = self.queue(&name).filter(|_| !stale.iter().all(is_wanted)) {
             self.delete_unused(&old).await?;
+            stale.clear();
         }
         let queue = match durable {
             Some(_) => self.ensure_durable(&name).await?,
@@ -253,10 +270,19 @@ impl<R> Client<R> {
                 .await?
                 .ok_or_else(|| vanished(&name))?,
         };
-        for binding in wanted {
-            let is_lacking = || {
-                !self
-                    .broker
+        // In this order, so that no message falls between the two.
+        let changes = wanted
+            .into_iter()
+            .map(|it| (it, true))
+            .chain(stale.into_iter().map(|it| (it, false)));
+        for (binding, is_wanted) in changes {
+            let edit = if is_wanted {
+                TopologyEdit::Bind
+            } else {
+                TopologyEdit::Unbind
+            };
+            let is_there = || {
+                self.broker
                     .partitions
                     .catalog()
                     .topology
@@ -264,7 +290,7 @@ impl<R> Client<R> {
             };
             self.arrange(|| {
                 Ok::<_, Fault>(
-                    is_lacking().then(|| TopologyEdit::Bind(self.space.clone(), binding.clone())),
+                    (is_there() != is_wanted).then(|| edit(self.space.clone(), binding.clone())),
                 )
             })
             .await?;

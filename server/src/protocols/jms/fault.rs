@@ -15,6 +15,8 @@ pub(in crate::protocols) enum Cause {
     Destination,
     Selector,
     Resources,
+    /// By another connection.
+    InUse,
     RolledBack,
     /// The client has to begin afresh, as after the failure of a master.
     Interrupted,
@@ -47,6 +49,11 @@ impl Fault {
         Self::other(format!("Corewood does not support {what}"))
     }
 
+    /// The client has to connect again, since it would go on redelivering that by itself.
+    pub(in crate::protocols) fn not_held() -> Self {
+        Self::other("a message that it has acked is no longer with its consumer").fatal()
+    }
+
     #[must_use]
     pub(in crate::protocols) fn fatal(self) -> Self {
         Self {
@@ -55,11 +62,22 @@ impl Fault {
         }
     }
 
+    /// For what a client sets up again after a failover. It heeds no answer to that, so where another attempt may
+    /// succeed, it has to connect once more.
+    #[must_use]
+    pub(in crate::protocols) fn on_resuming(self) -> Self {
+        match self.cause {
+            Cause::Resources | Cause::InUse => Self::new(Cause::Interrupted, self.text),
+            _ => self,
+        }
+    }
+
     /// By the queue `name`.
     pub(super) fn refused(name: &str, refusal: &Refusal) -> Self {
         let cause = match refusal {
             Refusal::Gone => Cause::Destination,
-            Refusal::Exclusive | Refusal::InUse | Refusal::Unfit(_) => Cause::Other,
+            Refusal::Exclusive | Refusal::InUse => Cause::InUse,
+            Refusal::Unfit(_) => Cause::Other,
             _ => Cause::Resources,
         };
         Self::new(cause, format!("{name}: {refusal}"))

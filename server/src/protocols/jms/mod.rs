@@ -6,7 +6,7 @@
 //! | `client` | what lasts as long as a connection, and what the stations send it |
 //! | `address`, `showing`, `fault` | JMS's names, messages and errors, as ours and back |
 //! | `destinations` | the queues and bindings that stand for destinations and subscriptions |
-//! | `sending`, `consuming`, `acks` | what a client does, in a transaction or not |
+//! | `sending`, `consuming`, `acks`, `transactions` | what a client does |
 
 mod acks;
 mod address;
@@ -16,11 +16,13 @@ mod destinations;
 mod fault;
 mod sending;
 mod showing;
+mod transactions;
 
-pub(super) use acks::{Ack, TransactionId};
+pub(super) use acks::Ack;
 pub(super) use address::{Address, Kind};
 pub(super) use client::{Audience, Client, Sent};
 pub(super) use consuming::Wish;
 pub(super) use fault::{Cause, Ending, Fault, Outcome};
 pub(super) use sending::{Sending, frame_bytes_max};
 pub(super) use showing::{Form, Shown};
+pub(super) use transactions::TransactionId;

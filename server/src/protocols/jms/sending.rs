@@ -7,16 +7,15 @@ use std::time::Instant;
 use corewood_wire::Timestamp;
 use corewood_wire::access::Operation;
 use corewood_wire::headers::DELAY_MS_MAX;
-use corewood_wire::message::{Envelope, Message, PREFIX, Properties, Property, Table, Value};
+use corewood_wire::message::{Envelope, Message, Properties, Property, Table, Value};
 
 use super::client::{Receipt, Sent};
 use super::{Address, Cause, Client, Fault, Kind, Outcome, TransactionId};
 use crate::cluster::policy::Direction;
 use crate::cluster::topology::QueueId;
 use crate::protocols::Broker;
-use crate::protocols::push::body_bytes_max;
+use crate::protocols::push::{body_bytes_max, check_names, sending_bytes};
 use crate::runtime::{self, Lease};
-use crate::services::stations::weight;
 
 const HEADERS_BYTES_MAX: usize = 64 << 10;
 /// For a message's headers, and all else that its frame has beside its body.
@@ -49,9 +48,8 @@ pub(super) struct Outgoing {
 }
 
 impl Outgoing {
-    /// What it takes until its queues have answered.
     pub(super) fn bytes(&self) -> usize {
-        weight(&self.message) + 128 * self.queues.len()
+        sending_bytes(&self.message, self.queues.len())
     }
 }
 
@@ -186,16 +184,7 @@ impl<R> Client<R> {
                 ),
             ));
         }
-        match headers
-            .entries()
-            .find(|it| it.0.starts_with(PREFIX.as_bytes()))
-        {
-            Some((name, _)) => Err(Fault::other(format!(
-                "the property {} has a prefix that is the server's own; rename it",
-                name.escape_ascii()
-            ))),
-            None => Ok(()),
-        }
+        check_names(headers).map_err(Fault::other)
     }
 
     /// There is at least one.

@@ -22,6 +22,8 @@ pub(super) struct Advisories {
     consumer: Option<Numbers>,
     /// Those that it has been told of, and that are there as far as it knows.
     told: BTreeMap<QueueId, Arc<Queue>>,
+    /// There have been changes that it has not been told of.
+    is_behind: bool,
     count: i64,
 }
 
@@ -50,7 +52,10 @@ impl Session<'_> {
     }
 
     pub(super) fn follow_topology(&self) {
-        if self.client.follow_topology() {
+        let is_behind = self.client.follow_topology() || self.advisories.borrow().is_behind;
+        let has_room = self.client.outbox.has_room();
+        self.advisories.borrow_mut().is_behind = is_behind && !has_room;
+        if is_behind && has_room {
             self.announce_all();
         }
     }

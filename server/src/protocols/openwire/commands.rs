@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use corewood_wire::openwire::{
-    self as wire, Command, ConsumerInfo, DecodeError, Head, KeepAliveInfo, Member, Message,
-    MessageAck, MessageId, RemoveInfo, TransactionInfo,
+    self as wire, Command, ConsumerInfo, DecodeError, DestinationInfo, Head, KeepAliveInfo, Member,
+    Message, MessageAck, MessageId, RemoveInfo, TransactionInfo,
 };
 use futures_util::future::join_all;
 
@@ -33,7 +33,10 @@ impl Session<'_> {
         let ((kind, head), began) = (Command::peek(frame).map_err(Fault::from)?, Instant::now());
         let command = match Command::decode(frame) {
             Err(DecodeError::UnexpectedType(Message::BLOB)) if kind == Message::BLOB => {
-                self.answer(head, &Err(Fault::unsupported("blob messages")));
+                // Its transaction is not known, since it is not decoded.
+                let fault = Fault::unsupported("blob messages");
+                self.client.spoil_all(&fault);
+                self.answer(head, &Err(fault));
                 return Ok(());
             }
             command => command.map_err(Fault::from)?,
@@ -46,6 +49,7 @@ impl Session<'_> {
                     .then(|| self.put(&Command::KeepAliveInfo(KeepAliveInfo::default())));
                 return Ok(());
             }
+            Command::ConnectionControl(_) => Ok(()),
             Command::ConnectionInfo(info) if !is_known => {
                 let logged_in = Box::pin(self.client.log_in(
                     info.user.as_deref(),
@@ -53,6 +57,7 @@ impl Session<'_> {
                     info.client_id.as_deref(),
                 ))
                 .await;
+                self.is_resumed.set(info.is_reconnect);
                 logged_in.map(|()| {
                     *self.name.borrow_mut() = Some(
                         info.connection
@@ -70,6 +75,13 @@ impl Session<'_> {
                 return Ok(());
             }
             Command::MessageAck(ack) => self.take_ack(&ack).await,
+            command @ (Command::ConsumerInfo(_)
+            | Command::ProducerInfo(_)
+            | Command::DestinationInfo(DestinationInfo {
+                is_removal: false, ..
+            })) if self.is_resumed.get() => Box::pin(self.take_other(command, head))
+                .await
+                .map_err(Fault::on_resuming),
             command => Box::pin(self.take_other(command, head)).await,
         };
         self.answer(head, &outcome);
@@ -257,9 +269,6 @@ impl Session<'_> {
     }
 
     async fn take_ack(&self, ack: &MessageAck<'_>) -> Outcome {
-        let (Some(consumer), Some(last)) = (self.consumer(&ack.consumer), &ack.last) else {
-            return Ok(());
-        };
         let (verdict, transaction) = match ack.verdict {
             MessageAck::DELIVERED => (None, None),
             MessageAck::REDELIVERED => return Ok(()),
@@ -270,32 +279,41 @@ impl Session<'_> {
             MessageAck::EXPIRED => (Some(Verdict::Expire), None),
             other => return Err(Fault::unsupported(&format!("acks of type {other}"))),
         };
+        let (Some(consumer), Some(last)) = (self.consumer(&ack.consumer), &ack.last) else {
+            transaction
+                .into_iter()
+                .for_each(|it| self.client.spoil(it, Fault::not_held()));
+            return Ok(());
+        };
         let find = |id: &MessageId<'_>| {
-            self.client.find_delivery(consumer, Some(id.tag), || {
+            let text = || {
                 MessageId {
                     text: None,
                     ..id.clone()
                 }
                 .to_string()
-            })
+            };
+            self.client.find_delivery(consumer, Some(id.tag), text)
         };
-        let (last, is_single) = (find(last), ack.verdict == MessageAck::INDIVIDUAL);
-        let first = ack.first.as_ref().filter(|_| !is_single).map_or(last, find);
-        if let Some(transaction) = transaction.filter(|_| first.and(last).is_none()) {
-            self.client.spoil(
-                transaction,
-                Fault::other("a message that it has acked is no longer with its consumer").fatal(),
-            );
-        }
-        let Some(last) = last else {
-            return Ok(());
+        let last = find(last).unwrap_or(last.tag);
+        let (first, count) = match &ack.first {
+            _ if ack.verdict == MessageAck::INDIVIDUAL => (last, 1),
+            None if ack.count > 1 => (i64::MIN, ack.count),
+            None => (last, 1),
+            // It may have been settled on its own.
+            Some(first) => (
+                find(first)
+                    .or(self.client.own_tag(first.tag))
+                    .unwrap_or(last),
+                ack.count.max(1),
+            ),
         };
-        let count_max = ack.count.max(1) as usize;
+        let (tags, count) = (first..=last, Some(count as usize));
         self.client
             .ack(Ack {
-                tags: first.unwrap_or(i64::MIN)..=last,
                 consumer,
-                count_max,
+                tags,
+                count,
                 verdict,
                 transaction,
             })

@@ -16,7 +16,9 @@ use corewood_wire::openwire::{
 use super::advisories::Advisories;
 use super::messages::Receipt;
 use crate::protocols::Broker;
-use crate::protocols::jms::{Cause, Client, Ending, Fault, Outcome, Sent, frame_bytes_max};
+use crate::protocols::jms::{
+    Audience, Cause, Client, Ending, Fault, Outcome, Sent, frame_bytes_max,
+};
 use crate::protocols::push::{self, Caller, Talk};
 use crate::runtime::{Framing, Hangup, Inbound, Lease, Seat, Socket, Turn};
 use crate::services::access::Visitor;
@@ -46,6 +48,8 @@ pub(super) struct Session<'a> {
     /// The producers that wait to be told when there is room for more.
     pub windowed: RefCell<BTreeMap<Numbers, Lease>>,
     pub advisories: RefCell<Advisories>,
+    /// Its client has failed over to it.
+    pub is_resumed: Cell<bool>,
     has_greeted: Cell<bool>,
 }
 
@@ -65,6 +69,7 @@ pub(crate) async fn serve(
         consumer_numbers: RefCell::default(),
         windowed: RefCell::default(),
         advisories: RefCell::default(),
+        is_resumed: Cell::new(false),
         has_greeted: Cell::new(false),
         seat,
     };
@@ -86,7 +91,7 @@ fn throwable(fault: &Fault) -> Throwable<'static> {
         Cause::Selector => "javax.jms.InvalidSelectorException",
         Cause::Resources => "javax.jms.ResourceAllocationException",
         Cause::RolledBack => "javax.jms.TransactionRolledBackException",
-        Cause::Interrupted | Cause::Other => "javax.jms.JMSException",
+        Cause::InUse | Cause::Interrupted | Cause::Other => "javax.jms.JMSException",
     };
     Throwable(Some((Some(class.into()), Some(fault.to_string().into()))))
 }
@@ -227,7 +232,11 @@ impl Talk for Session<'_> {
         self.client.hear_news(self).await
     }
 
-    fn tick(&self, _: Instant) -> Result<(), Ending> {
+    fn tick(&self, now: Instant) -> Result<(), Ending> {
+        self.client
+            .end_vain_pulls(now)
+            .into_iter()
+            .for_each(|it| self.dry(it));
         self.follow_topology();
         Ok(self.client.review()?)
     }

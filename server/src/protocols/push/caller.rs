@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use corewood_wire::access::Operation;
 use corewood_wire::kafka::sasl::PLAIN;
+use corewood_wire::message::{Message, PREFIX, Table};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
@@ -17,15 +18,34 @@ use crate::cluster::topology::{QueueId, acl_name};
 use crate::protocols::Broker;
 use crate::runtime::{self, Hangup, Lease};
 use crate::services::access::{Deleted, On, User, Visitor};
-use crate::services::stations::{Credit, Parcel, Patron, Verdict};
+use crate::services::stations::{Credit, Parcel, Patron, Verdict, weight};
 
 const BODY_BYTES_MAX: usize = 16 << 20;
 /// Of the messages that have no answer yet. There can always be one.
 const WINDOW_BYTES: usize = 2 << 20;
 /// What a channel takes, a consumer, or a transaction.
 const MEMBER_BYTES: usize = 1 << 10;
-/// Slows down guessing.
-const REFUSAL_DELAY: Duration = Duration::from_millis(100);
+/// What a message takes for each queue that has yet to answer.
+const TICKET_BYTES: usize = 128;
+
+/// What a message takes until its queues have answered.
+pub(in crate::protocols) fn sending_bytes(message: &Message, queue_count: usize) -> usize {
+    weight(message) + TICKET_BYTES * queue_count
+}
+
+/// A client's message may have no header whose name could pass for one of the server's.
+pub(in crate::protocols) fn check_names(headers: Table<'_>) -> Result<(), String> {
+    match headers
+        .entries()
+        .find(|it| it.0.starts_with(PREFIX.as_bytes()))
+    {
+        Some((name, _)) => Err(format!(
+            "the header '{}' has a prefix that is the server's own; rename it",
+            name.escape_ascii()
+        )),
+        None => Ok(()),
+    }
+}
 
 pub(in crate::protocols) fn body_bytes_max(broker: &Broker) -> usize {
     BODY_BYTES_MAX.min(broker.profile.request_bytes_max / 2)
@@ -48,8 +68,7 @@ pub(in crate::protocols) async fn log_in(
         None => known,
     };
     if user.is_none() {
-        broker.partitions.meters.counts().failed_logins += 1;
-        sleep(REFUSAL_DELAY).await;
+        broker.note_failed_login().await;
     }
     user.map(Some).ok_or(())
 }
@@ -70,6 +89,10 @@ pub(in crate::protocols) struct Caller<T> {
     answered: Notify,
     policy_version: Cell<Option<u64>>,
     paused_until: Cell<Option<Instant>>,
+    /// See [`Self::without_interruption`].
+    pub(super) is_bound: Cell<bool>,
+    /// No further frame is read.
+    pub(super) is_ending: Cell<bool>,
     serials: Cell<u64>,
 }
 
@@ -86,6 +109,8 @@ impl<T> Caller<T> {
             answered: Notify::new(),
             policy_version: Cell::new(None),
             paused_until: Cell::new(None),
+            is_bound: Cell::new(false),
+            is_ending: Cell::new(false),
             serials: Cell::new(0),
             broker,
             space,
@@ -176,8 +201,22 @@ impl<T> Caller<T> {
         }
     }
 
+    /// The end of the connection waits for `work`, which has to be bounded.
+    pub(in crate::protocols) async fn without_interruption<O>(
+        &self,
+        work: impl Future<Output = O>,
+    ) -> O {
+        self.is_bound.set(true);
+        let outcome = work.await;
+        self.is_bound.set(false);
+        outcome
+    }
+
     /// Waits until its next frame may be read. Its heartbeats are behind that, so its reading stands for them.
     pub(in crate::protocols) async fn await_turn(&self) -> Result<(), Hangup> {
+        if self.is_ending.get() {
+            return Err(Hangup::Closed);
+        }
         if let Some(deadline) = self.paused_until.take() {
             Box::pin(sleep_until(deadline)).await;
         }

@@ -46,10 +46,7 @@ impl<F: Display> Ending<F> {
             self,
             Self::Hangup(Hangup::Closed | Hangup::Socket(_)) | Self::Asked | Self::Draining
         );
-        match !is_usual && broker.may_warn() {
-            true => tracing::warn!(%client, "closing the connection: {self}"),
-            false => tracing::debug!(%client, "closing the connection: {self}"),
-        }
+        broker.note_closing(client, self, is_usual);
     }
 }
 
@@ -75,18 +72,8 @@ pub(in crate::protocols) fn open(
     socket: Socket,
     framing: Framing,
 ) -> (Inbound, Outbound) {
-    let ((reader, writer), budget) = (socket.split(), &broker.budget);
     // A consumer may be too busy to read for as long as it likes, unless others need that memory.
-    let outbound = Outbound::new(
-        writer,
-        budget.clone(),
-        broker.file_senders.clone(),
-        Duration::MAX,
-    );
-    (
-        Inbound::new(reader, budget.clone(), framing, broker.profile.timeouts),
-        outbound,
-    )
+    broker.open(socket, framing, Duration::MAX)
 }
 
 /// Lets the client read the last frames.
@@ -103,14 +90,31 @@ pub(in crate::protocols) async fn converse<T: Talk>(
 ) -> Ending<T::Fault> {
     let caller @ Caller { broker, outbox, .. } = talk.caller();
     let mut sending = pin!(outbox.run(outbound, &broker.budget).fuse());
-    let ending = tokio::select! {
-        biased;
-        Err(ending) = talk.receive(inbound) => ending,
-        fault = talk.hear_news() => Ending::Fault(fault),
-        hangup = &mut sending => hangup.into(),
-        never = pass_credits(caller) => match never {},
-        Err(ending) = keep_house(talk) => ending,
-        () = broker.draining() => Ending::Draining,
+    let out_of_time = || async {
+        broker.draining().await;
+        sleep(DRAIN_TIME_MAX).await;
+    };
+    let ending = {
+        let mut receiving = pin!(talk.receive(inbound));
+        let ending = tokio::select! {
+            biased;
+            Err(ending) = &mut receiving => ending,
+            fault = talk.hear_news() => Ending::Fault(fault),
+            hangup = &mut sending => hangup.into(),
+            never = pass_credits(caller) => match never {},
+            Err(ending) = keep_house(talk) => ending,
+            () = broker.draining() => Ending::Draining,
+        };
+        caller.is_ending.set(true);
+        if caller.is_bound.get() {
+            tokio::select! {
+                biased;
+                _ = receiving => {}
+                () = async { loop { talk.hear_news().await; } } => {}
+                () = Box::pin(out_of_time()) => {}
+            }
+        }
+        ending
     };
     ending.report(broker, client);
     inbound.abandon_frame();
@@ -129,7 +133,7 @@ pub(in crate::protocols) async fn converse<T: Talk>(
         }
         tokio::select! {
             () = Box::pin(finish) => {}
-            () = async { broker.draining().await; sleep(DRAIN_TIME_MAX).await } => {}
+            () = out_of_time() => {}
         }
         say_farewell(&ending);
         drop(timeout(LINGER, outbox.until(Outbox::is_idle)).await);

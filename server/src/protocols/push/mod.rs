@@ -12,6 +12,6 @@ mod conversation;
 mod declaring;
 mod outbox;
 
-pub(super) use caller::{Caller, body_bytes_max, log_in};
+pub(super) use caller::{Caller, body_bytes_max, check_names, log_in, sending_bytes};
 pub(super) use conversation::{Ending, LINGER, Talk, converse, hang_up, open};
 pub(super) use declaring::ATTEMPTS_MAX;

@@ -84,7 +84,7 @@ impl Outbox {
         waiting.frames.bytes() == 0 && !waiting.is_sending
     }
 
-    pub(super) fn has_room(&self) -> bool {
+    pub(in crate::protocols) fn has_room(&self) -> bool {
         self.waiting.borrow().reply_bytes <= REPLY_BYTES_MAX
     }
 

@@ -95,8 +95,11 @@ impl Session<'_> {
                 self.last_receipt.replace(receipt);
                 return Err(Ending::Asked);
             }
-            "ACK" => self.ack(frame, Verdict::Accept).await,
-            "NACK" => self.ack(frame, Verdict::Poison).await,
+            "ACK" | "NACK" => self.ack(frame).await.inspect_err(|fault| {
+                transaction(frame)
+                    .into_iter()
+                    .for_each(|id| client.spoil(id, fault.clone()))
+            }),
             "SUBSCRIBE" => Box::pin(self.subscribe(frame))
                 .await
                 .map(|id| subscribed = Some(id)),
@@ -212,6 +215,7 @@ impl Session<'_> {
             .name_in(frame)
             .map(|name| self.by_name.borrow_mut().remove(name));
         if let Ok(Some(id)) = found {
+            self.client.drain_consumer(id).await;
             self.subscriptions.borrow_mut().remove(&id);
             self.client.close_consumer(id, i64::MAX).await;
         }
@@ -248,7 +252,12 @@ impl Session<'_> {
         })
     }
 
-    async fn ack(&self, frame: &Frame<'_>, verdict: Verdict) -> Outcome {
+    async fn ack(&self, frame: &Frame<'_>) -> Outcome {
+        let verdict = if frame.command == "ACK" {
+            Verdict::Accept
+        } else {
+            Verdict::Poison
+        };
         let (consumer, tag) = self.delivery(frame)?.ok_or_else(|| {
             Fault::other(format!(
                 "unexpected {}: no such message waits for one",
@@ -266,7 +275,7 @@ impl Session<'_> {
         self.client
             .ack(Ack {
                 tags: first..=tag,
-                count_max: usize::MAX,
+                count: None,
                 verdict: Some(verdict),
                 consumer,
                 transaction,

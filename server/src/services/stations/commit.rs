@@ -20,12 +20,16 @@ use super::patron::{Claim, Patron};
 use crate::cluster::topology::{Home, QueueId};
 use crate::services::relay::{Conduct, Fault, Step};
 
+/// Of the transactional ids that are the server's own.
+pub(crate) const OWN_ID_PREFIX: &str = "__corewood-";
 /// Of one core, at once.
 const COMMITS_MAX: usize = 64;
 /// A queue shows nothing behind a transaction that is open, so this is how long a node that fails in the middle
 /// of a commit can hold it up.
 const TIMEOUT: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(30);
+/// A coordinator forgets an id that is not used, so one that has rested this long begins afresh.
+const REST_MAX: Duration = Duration::from_secs(60);
 /// For the queues to show what has been committed.
 const SHOWING_WAIT_MAX: Duration = Duration::from_secs(2);
 
@@ -45,8 +49,8 @@ pub(crate) type Work = (Vec<Message>, Vec<Claim>);
 /// A core's transactional ids.
 pub(super) struct Seats {
     turns: Semaphore,
-    /// Each with its producer, if its last transaction is known to have ended.
-    free: RefCell<Vec<(String, Option<ProducerIdentity>)>>,
+    /// Each with its producer, if its last transaction is known to have ended, and when that was.
+    free: RefCell<Vec<(String, Option<ProducerIdentity>, Instant)>>,
     count: Cell<usize>,
 }
 
@@ -58,10 +62,11 @@ struct Seat<'a> {
 
 impl Drop for Seat<'_> {
     fn drop(&mut self) {
-        self.seats
-            .free
-            .borrow_mut()
-            .push((std::mem::take(&mut self.id), self.producer));
+        self.seats.free.borrow_mut().push((
+            std::mem::take(&mut self.id),
+            self.producer,
+            Instant::now(),
+        ));
     }
 }
 
@@ -83,17 +88,18 @@ impl Hub {
         let new = || {
             (
                 format!(
-                    "__corewood-{node}-{core}-{}",
+                    "{OWN_ID_PREFIX}{node}-{core}-{}",
                     self.seats.count.replace(self.seats.count.get() + 1)
                 ),
                 None,
+                Instant::now(),
             )
         };
-        let (id, producer) = self.seats.free.borrow_mut().pop().unwrap_or_else(new);
+        let (id, producer, used) = self.seats.free.borrow_mut().pop().unwrap_or_else(new);
         Seat {
             seats: &self.seats,
+            producer: producer.filter(|_| used.elapsed() < REST_MAX),
             id,
-            producer,
         }
     }
 

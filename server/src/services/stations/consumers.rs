@@ -2,11 +2,13 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use corewood_wire::Timestamp;
 use corewood_wire::message::{Message, TableBuf};
 
-use super::memory::Share;
+use super::groups::Groups;
+use super::memory::{Memory, Share};
 use super::orders::{ConsumerId, Delivery, LineId, Refusal, Slot, Terms, weight};
 use super::stock::{Handing, Progress, Stock};
 
@@ -14,8 +16,6 @@ use super::stock::{Handing, Progress, Stock};
 const WINDOW_BYTES: usize = 512 << 10;
 /// What a line takes, and a consumer.
 const MEMBER_BYTES: usize = 256;
-
-const GROUP_BYTES: usize = 64;
 
 pub(super) type Key = (LineId, ConsumerId);
 
@@ -58,8 +58,10 @@ pub(super) struct Consumers {
     clock: u64,
     /// Those that stand alone, by seniority. While there are any, only the first gets messages.
     claimants: BTreeMap<u64, Key>,
-    /// Who has each group.
-    groups: BTreeMap<u16, Key>,
+    groups: Groups,
+    /// Those that are cancelled, each with how many it still holds and its seniority. They keep their groups and
+    /// their claim to stand alone until those are settled, so that no later message overtakes one that comes back.
+    leaving: BTreeMap<Key, (u32, u64)>,
     pulls: BTreeSet<(Timestamp, Key)>,
     /// Some consumer has passed a message over.
     has_progress: bool,
@@ -73,21 +75,22 @@ pub(super) struct Consumers {
 }
 
 impl Consumers {
-    pub(super) fn new(has_one_active: bool, share: Share) -> Self {
+    pub(super) fn new(has_one_active: bool, memory: &Rc<Memory>) -> Self {
         Self {
             lines: BTreeMap::new(),
             rota: BTreeMap::new(),
             by_seniority: BTreeMap::new(),
             clock: 0,
             claimants: BTreeMap::new(),
-            groups: BTreeMap::new(),
+            groups: Groups::new(memory.share()),
+            leaving: BTreeMap::new(),
             pulls: BTreeSet::new(),
             has_progress: false,
             has_exclusive: false,
             held_count: 0,
             unpassed_bytes: 0,
             has_one_active,
-            share,
+            share: memory.share(),
         }
     }
 
@@ -122,6 +125,10 @@ impl Consumers {
         Vec::from_iter(consumers)
             .into_iter()
             .for_each(|it| self.cancel(id, it));
+        let own = (id, ConsumerId(0))..=(id, ConsumerId(u64::MAX));
+        while let Some((&key, &(_, seniority))) = self.leaving.range(own.clone()).next() {
+            self.dismiss(key, seniority);
+        }
         let Some(line) = self.lines.remove(&id) else {
             return Vec::new();
         };
@@ -206,8 +213,26 @@ impl Consumers {
         };
         self.share.remove(consumer.bytes());
         self.has_exclusive &= self.by_seniority.remove(&consumer.seniority).is_none();
-        self.end_groups(|_, owner| owner == (line, id));
-        if self.claimants.remove(&consumer.seniority).is_some() {
+        // Such a queue's next consumer takes over at once, as RabbitMQ's does.
+        if self.has_one_active {
+            self.end_claim(consumer.seniority);
+        }
+        match consumer.held {
+            0 => self.dismiss((line, id), consumer.seniority),
+            held => _ = self.leaving.insert((line, id), (held, consumer.seniority)),
+        }
+    }
+
+    fn dismiss(&mut self, key: Key, seniority: u64) {
+        self.leaving.remove(&key);
+        self.end_claim(seniority);
+        if self.groups.end_all_of(key) {
+            self.search_afresh();
+        }
+    }
+
+    fn end_claim(&mut self, seniority: u64) {
+        if self.claimants.remove(&seniority).is_some() {
             self.wake_active();
         }
     }
@@ -227,14 +252,9 @@ impl Consumers {
         self.line(line).consumers.get_mut(&id)
     }
 
-    /// Their messages are then for anybody, also for those who have passed them over.
-    fn end_groups(&mut self, ends: impl Fn(u16, Key) -> bool) {
-        let count = self.groups.len();
-        self.groups.retain(|&group, &mut owner| !ends(group, owner));
-        if self.groups.len() < count {
-            self.share.remove(GROUP_BYTES * (count - self.groups.len()));
-            self.rewind(|progress| *progress = Progress::default());
-        }
+    /// The messages of a group that has ended are for anybody, also for those who have passed them over.
+    fn search_afresh(&mut self) {
+        self.rewind(|progress| *progress = Progress::default());
     }
 
     /// A browser never goes back.
@@ -303,12 +323,12 @@ impl Consumers {
         let Consumer {
             terms, progress, ..
         } = consumer;
-        let wants = |group: Option<u16>, message: Option<&Message>| match &terms.selector {
+        let wants = |group: Option<u32>, message: Option<&Message>| match &terms.selector {
             _ if !terms.browses
                 && !is_alone
                 && group
-                    .and_then(|it| groups.get(&it))
-                    .is_some_and(|it| *it != key) =>
+                    .and_then(|it| groups.owner(it))
+                    .is_some_and(|it| it != key) =>
             {
                 Some(false)
             }
@@ -343,12 +363,11 @@ impl Consumers {
                 .filter(|it| it.count > 0),
             );
         }
-        match group.filter(|_| handing != Handing::Copy) {
-            Some(group) if delivery.message.traits().ends_group => {
-                self.end_groups(|it, _| it == group)
+        if let Some(group) = group.filter(|_| handing != Handing::Copy) {
+            self.groups.assign(group, key);
+            if delivery.message.traits().ends_group && self.groups.end(group) {
+                self.search_afresh();
             }
-            Some(group) if self.groups.insert(group, key).is_none() => self.share.add(GROUP_BYTES),
-            _ => {}
         }
         if delivery.is_held {
             self.hold(line, Some(id), slot);
@@ -368,7 +387,7 @@ impl Consumers {
     }
 
     pub(super) fn group_count(&self) -> usize {
-        self.groups.len()
+        self.groups.count()
     }
 
     pub(super) fn set_prefetch(&mut self, line: LineId, id: ConsumerId, prefetch: u32) {
@@ -439,12 +458,19 @@ impl Consumers {
             return false;
         };
         self.held_count -= 1;
-        if let Some(id) = holder {
-            self.line(line)
-                .consumers
-                .entry(id)
-                .and_modify(|it| it.held -= 1);
-            self.enlist(line, id);
+        let Some(id) = holder else {
+            return true;
+        };
+        match self.leaving.get_mut(&(line, id)) {
+            Some(&mut (1, seniority)) => self.dismiss((line, id), seniority),
+            Some((held, _)) => *held -= 1,
+            None => {
+                self.line(line)
+                    .consumers
+                    .entry(id)
+                    .and_modify(|it| it.held -= 1);
+                self.enlist(line, id);
+            }
         }
         true
     }

@@ -136,9 +136,8 @@ pub(super) fn write_letter(
         unrejected
             .filter_map(|it| Some(topology.queue_named(&queue.space, text(*it, "queue")?)?.id)),
     );
-    routes.retain(|it| {
-        !cycle.contains(&it.queue) && (!is_shared || letter.properties.is_persistent())
-    });
+    let may_share = |to| to != queue.id && letter.properties.is_persistent();
+    routes.retain(|it| !cycle.contains(&it.queue) && (!is_shared || may_share(it.queue)));
     Message::seal(&letter, now)
 }
 

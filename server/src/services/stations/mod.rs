@@ -8,7 +8,8 @@
 //! |---|---|---|
 //! | `orders` | what goes over a line | no |
 //! | `dispatch` | the rules of a queue | no |
-//! | `stock`, `arrivals`, `consumers` | its messages, those on their way in, and whose turn it is | no |
+//! | `stock`, `arrivals` | its messages, and those on their way in | no |
+//! | `consumers`, `groups` | whose turn it is, and who has each group | no |
 //! | `deaths`, `memory` | what a dead letter says; what the stations of a core share | no |
 //! | `station`, `letters` | running a queue: its time, its end, its dead letters | yes |
 //! | `logged` | writing, reading and storing for one that has a log | yes |
@@ -21,6 +22,7 @@ mod commit;
 mod consumers;
 mod deaths;
 mod dispatch;
+mod groups;
 mod hub;
 mod letters;
 mod logged;
@@ -34,7 +36,7 @@ mod station;
 mod stock;
 mod trunk;
 
-pub(crate) use commit::{CommitError, Work};
+pub(crate) use commit::{CommitError, OWN_ID_PREFIX, Work};
 pub(crate) use deaths::{COPIES, SHARED_DEAD_LETTERS};
 pub(crate) use hub::Hub;
 pub(crate) use memory::Share;

@@ -10,7 +10,8 @@ use corewood_wire::{Offset, Sequence};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
-use super::orders::{LineId, Part, Refusal, Ticket};
+use super::hub::WRITING_BYTES;
+use super::orders::{LineId, Part, Refusal, Ticket, weight};
 use super::station::Station;
 use super::stock::Pledge;
 use crate::partitions::{Acks, Fetch, PartitionError, Pass, Target};
@@ -88,6 +89,12 @@ impl Station {
         if messages.is_empty() {
             return Ok(());
         }
+        let bytes = messages
+            .iter()
+            .map(weight)
+            .sum::<usize>()
+            .min(WRITING_BYTES);
+        let _room = self.hub.writing.acquire_many(bytes as u32).await;
         // Each transaction has an epoch of its own.
         let (partitions, now, mut builder) =
             (&self.hub.partitions, runtime::now(), BatchBuilder::new());

@@ -16,7 +16,7 @@ use tokio::sync::Notify;
 use tokio::task::spawn_local;
 
 use super::hub::{Hub, Place, Tray, Wire};
-use super::orders::{Event, Order, Ticket};
+use super::orders::{Ask, Event, Order, Ticket};
 use crate::cluster::topology::QueueId;
 use crate::cluster::{Link, NodeId, Purpose, Standing};
 use crate::runtime::{Budget, Framing, Hangup, Inbound, Lease, Outbound, Timeouts, Turn};
@@ -157,7 +157,8 @@ impl Guests {
             }
             (None, order) => {
                 if let Some(wire) = wires.get(&line) {
-                    if let Order::Publish(ticket, ..) = order {
+                    if let Order::Publish(ticket, ..) | Order::Ask(ticket, Ask::Prepare(_)) = order
+                    {
                         self.leases.borrow_mut().insert((line, ticket), lease);
                     }
                     wire.send(order);
@@ -173,7 +174,7 @@ impl Guests {
                 if let Some(&line) = self.aliases.borrow().get(&number) {
                     // The order that closes such a line may be behind one that waits for this memory.
                     match event {
-                        Event::Published(ticket, _) => {
+                        Event::Published(ticket, _) | Event::Answer(ticket, _) => {
                             _ = self.leases.borrow_mut().remove(&(line, ticket))
                         }
                         Event::Closed => self.leases.borrow_mut().retain(|key, _| key.0 != line),

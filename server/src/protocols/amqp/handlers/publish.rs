@@ -8,9 +8,7 @@ use corewood_wire::Timestamp;
 use corewood_wire::access::Operation;
 use corewood_wire::amqp::{Code, Method};
 use corewood_wire::headers::DELAY_MS_MAX;
-use corewood_wire::message::{
-    Envelope, Message, PREFIX, Properties, Property, Table, TableBuf, Value,
-};
+use corewood_wire::message::{Envelope, Message, Properties, Property, Table, TableBuf, Value};
 
 use super::queues::{REPLIES, is_for_replies};
 use super::{Call, unsupported};
@@ -19,9 +17,9 @@ use crate::cluster::topology::QueueId;
 use crate::protocols::amqp::arguments::LIFETIME_MS_MAX;
 use crate::protocols::amqp::channel::Mode;
 use crate::protocols::amqp::exception::{Exception, Outcome};
-use crate::protocols::push::body_bytes_max;
+use crate::protocols::push::{body_bytes_max, check_names, sending_bytes};
 use crate::runtime::{self, Budget, Hangup, Lease};
-use crate::services::stations::{COPIES, weight};
+use crate::services::stations::COPIES;
 
 /// Stands for any in errors and metrics.
 pub(in super::super) const PUBLISH: Method<'static> = Method::BasicPublish {
@@ -261,9 +259,8 @@ pub(super) fn take_body(call @ Call { session, number }: Call<'_>, part: &[u8]) 
 }
 
 impl Outgoing {
-    /// What it takes until its queues have answered.
     pub(super) fn bytes(&self) -> usize {
-        weight(&self.message) + 128 * self.queues.len()
+        sending_bytes(&self.message, self.queues.len())
     }
 }
 
@@ -328,17 +325,7 @@ fn check(Call { session, .. }: Call<'_>, properties: &Properties<'_>) -> Outcome
             "user_id property set to '{given}' but authenticated user was '{own}'"
         )));
     }
-    match properties
-        .headers()
-        .entries()
-        .find(|it| it.0.starts_with(PREFIX.as_bytes()))
-    {
-        Some((name, _)) => Err(Exception::precondition(format!(
-            "the header '{}' has a prefix that is the server's own; rename it",
-            name.escape_ascii()
-        ))),
-        None => Ok(()),
-    }
+    check_names(properties.headers()).map_err(Exception::precondition)
 }
 
 fn keys<'a>(envelope: &Envelope<'a>) -> Outcome<Vec<&'a str>> {

@@ -85,7 +85,7 @@ struct Entry {
     body_bytes: u32,
     expires: Timestamp,
     returns: u32,
-    group: Option<u16>,
+    group: Option<u32>,
     /// The message is stored with the entry, so it stays warm and the log need not keep it.
     is_copied: bool,
     /// The stock's `done_bytes` when it was first handed out.

@@ -25,7 +25,7 @@ struct Mark {
     body_bytes: u32,
     expires: Option<Timestamp>,
     returns: u32,
-    group: Option<u16>,
+    group: Option<u32>,
     copy: Option<Message>,
 }
 

@@ -9,7 +9,7 @@ use corewood_wire::batch::{Batch, BatchError, Decompressor, Record};
 use corewood_wire::message::{Message, Traits};
 use corewood_wire::{Offset, Timestamp};
 
-use super::{Amount, ENTRY_BYTES, Entry, Slot, State, Stock};
+use super::{Amount, ENTRY_BYTES, Entry, Lane, Slot, State, Stock};
 use crate::cluster::topology::Home;
 use crate::services::relay::{Extent, Page};
 
@@ -141,8 +141,18 @@ impl Stock {
 
     /// Reading ahead for less than this would soon be followed by another read.
     fn usual_size(&self, lane: usize) -> usize {
-        let Amount { messages, bytes } = self.lanes[lane].unread;
-        AHEAD_BYTES.1.max((bytes / messages.max(1)) as usize)
+        let Lane {
+            ledger,
+            ready,
+            unread,
+            ..
+        } = &self.lanes[lane];
+        let last = ready.last().and_then(|it| ledger.open().get(it));
+        let mean = (unread.bytes / unread.messages.max(1)) as usize;
+        AHEAD_BYTES
+            .1
+            .max(mean)
+            .max(last.map_or(0, |it| it.body_bytes as usize))
     }
 
     /// Where its own log has to be read, to copy a message that holds up the freeing of those after it.
@@ -194,11 +204,12 @@ impl Stock {
         }
         for (index, is_taker) in lanes.zip(intake.takers) {
             let (reads_topic, lane) = (self.reads_topic(), &mut self.lanes[index]);
-            if is_taker || (!reads_topic && lane.unread.messages == 0) {
-                lane.ledger.next =
-                    lane.ledger
-                        .next
-                        .max(if is_taker { page.next } else { self.counted });
+            if is_taker {
+                lane.ledger.next = lane.ledger.next.max(page.next);
+            }
+            // Or it would keep the rest of the log from being freed.
+            if !reads_topic && lane.unread.messages == 0 {
+                lane.ledger.next = lane.ledger.next.max(self.counted);
             }
             if !reads_topic && lane.ledger.next >= self.counted {
                 lane.unread = Amount::default();
@@ -249,7 +260,8 @@ impl Stock {
             self.lanes[lane].unread += amount;
         }
         let is_taker = &mut intake.takers[lane - intake.source];
-        *is_taker = *is_taker && self.has_appetite(lane, intake.demand, size, 1);
+        // One that is larger than the read has reckoned with is taken cold, or that read would be made again.
+        *is_taker = *is_taker && self.has_appetite(lane, intake.demand, size.min(AHEAD_BYTES.1), 1);
         if *is_taker {
             // One with no lifetime has only the moment of its arrival.
             let seen = if is_new || self.reads_topic() {

@@ -52,6 +52,8 @@ pub(super) struct Sought {
     pub entries: BTreeMap<usize, Slot>,
     /// The lanes that need an entry from that offset on.
     pub lanes: BTreeMap<usize, Offset>,
+    /// The searches before these have waited for an entry, which may have been read since.
+    follows_entry: bool,
 }
 
 /// What becomes of a message that is handed out.
@@ -65,7 +67,10 @@ pub(in super::super) enum Handing {
 impl Stock {
     /// Forgets what was waited for, and gives the first messages that have come back since the last time.
     pub(in super::super) fn begin_searches(&mut self) -> Progress {
-        self.sought = Sought::default();
+        self.sought = Sought {
+            follows_entry: !self.sought.entries.is_empty(),
+            ..Sought::default()
+        };
         std::mem::take(&mut self.returned)
     }
 
@@ -79,9 +84,9 @@ impl Stock {
     pub(in super::super) fn find(
         &mut self,
         progress: &mut Progress,
-        wants: impl Fn(Option<u16>, Option<&Message>) -> Option<bool>,
+        wants: impl Fn(Option<u32>, Option<&Message>) -> Option<bool>,
         now: Timestamp,
-    ) -> Option<(Slot, Option<u16>)> {
+    ) -> Option<(Slot, Option<u32>)> {
         let count = self.lanes.len();
         for step in 0..count {
             let index = if self.reads_topic() {
@@ -120,10 +125,14 @@ impl Stock {
                 }
                 None => continue,
             }
-            self.make_room(Slot {
-                lane,
-                offset: progress.of(lane),
-            });
+            // Entries are read before lanes. If this one let go of an entry before the search that needs it has
+            // had its turn, that would be read again and again, and neither would get further.
+            if cold.is_some() || !self.sought.follows_entry {
+                self.make_room(Slot {
+                    lane,
+                    offset: progress.of(lane),
+                });
+            }
             // A lower priority has to wait for it.
             self.reads_topic().then_some(())?;
         }
@@ -137,7 +146,8 @@ impl Stock {
             .sources
             .get(self.source_of(self.turn))
             .map_or(Offset(0), |it| it.horizon);
-        let returns = self.entry(slot)?.returns;
+        // One that is copied has been out, and may go again before the horizon is known.
+        let (returns, is_copied) = self.entry(slot).map(|it| (it.returns, it.is_copied))?;
         let message = match handing {
             Handing::Hold => self.hand_over(slot, State::Held),
             Handing::Finish => self.finish(slot),
@@ -145,7 +155,7 @@ impl Stock {
         };
         Some(Delivery {
             is_held: handing == Handing::Hold,
-            is_redelivered: returns > 0 || slot.offset < horizon,
+            is_redelivered: returns > 0 || is_copied || slot.offset < horizon,
             message: message?,
             slot,
             returns,

@@ -19,6 +19,7 @@ use super::dated;
 use crate::protocols::kafka::handlers::Call;
 use crate::protocols::kafka::handlers::targets::Named;
 use crate::services::access::On;
+use crate::services::stations::OWN_ID_PREFIX;
 use crate::services::transactions::{Connection, Grant, Wish};
 
 /// The first versions whose clients know PRODUCER_FENCED: of InitProducerId, and of the others.
@@ -54,6 +55,7 @@ pub(crate) async fn init(
     );
     let outcome = match &request.transactional_id {
         _ if has_id != has_epoch => Err(ErrorCode::INVALID_REQUEST),
+        Some(id) if id.starts_with(OWN_ID_PREFIX) => Err(ErrorCode::INVALID_REQUEST),
         Some(id) => {
             let timeout =
                 Duration::from_millis(request.transaction_timeout_ms.try_into().unwrap_or(0));

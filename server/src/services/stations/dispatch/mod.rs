@@ -2,21 +2,24 @@
 //!
 //! Whatever is done to it is followed, sooner or later, by [`Dispatch::advance`].
 
+mod asks;
+
 use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use asks::Asked;
 use corewood_wire::Timestamp;
 use corewood_wire::message::Message;
 
 use super::arrivals::{Arrival, Arrivals};
-use super::consumers::{Consumers, Pull};
+use super::consumers::Consumers;
 use super::deaths::Death;
 use super::memory::Memory;
 use super::orders::{
-    Answer, Ask, Counts, Event, LineId, Order, Part, Refusal, Slot, Ticket, Verdict, weight,
+    Ask, Counts, Event, LineId, Order, Part, Refusal, Slot, Ticket, Verdict, weight,
 };
-use super::stock::{Amount, Demand, Handing, Note, Progress, Stock};
+use super::stock::{Amount, Demand, Note, Stock};
 use crate::cluster::topology::{Overflow, Queue};
 
 /// How long messages are still read ahead after one has been asked for.
@@ -27,14 +30,6 @@ const SHORTAGE: (i64, usize) = (20, 64 << 10);
 const RETURN_WAIT_MS: u64 = 30_000;
 /// Refused messages that wait to become dead letters. Their publishers have been told, so more get none.
 const REFUSED_BYTES_MAX: usize = 1 << 20;
-
-#[derive(Debug)]
-struct Asked {
-    asker: (LineId, Ticket),
-    ask: Ask,
-    /// See [`Arrivals::mark`].
-    mark: u64,
-}
 
 #[derive(Debug)]
 pub(super) struct Dispatch {
@@ -73,7 +68,7 @@ impl Dispatch {
     ) -> Self {
         Self {
             stock: Stock::new(&queue, partitions, memory.share()),
-            consumers: Consumers::new(queue.rules.has_one_active_consumer, memory.share()),
+            consumers: Consumers::new(queue.rules.has_one_active_consumer, memory),
             arrivals: Arrivals::default(),
             events: Vec::new(),
             parts: VecDeque::new(),
@@ -201,53 +196,6 @@ impl Dispatch {
         }
     }
 
-    /// What waits for memory might be waiting for the very message that is asked for.
-    fn mark(&self) -> u64 {
-        if self.stock.has_log() {
-            self.arrivals.mark()
-        } else {
-            0
-        }
-    }
-
-    fn prepare(
-        &mut self,
-        asker @ (line, _): (LineId, Ticket),
-        mut part: Box<Part>,
-        now: Timestamp,
-    ) {
-        let (count, mut more) = (part.accepted.len(), self.arrivals.pending());
-        part.accepted
-            .retain(|&slot| self.consumers.release(line, slot));
-        for message in &mut part.messages {
-            message.time = now;
-            more += Amount::one(message.traits().body_bytes);
-        }
-        let is_too_long = !part.messages.is_empty()
-            && self.queue.rules.overflow != Overflow::DropHead
-            && self.is_over_limit(more);
-        match () {
-            () if part.accepted.len() < count || !self.stock.has_log() => {
-                self.refuse_part(asker, &part.accepted, Refusal::Interrupted)
-            }
-            () if is_too_long => self.refuse_part(asker, &part.accepted, Refusal::TooLong),
-            () => self.parts.push_back((asker, part)),
-        }
-    }
-
-    /// `accepted` are those of its messages that are in no pledge.
-    pub(super) fn refuse_part(
-        &mut self,
-        asker: (LineId, Ticket),
-        accepted: &[Slot],
-        refusal: Refusal,
-    ) {
-        accepted
-            .iter()
-            .for_each(|&slot| self.settle(slot, Verdict::Requeue));
-        self.answer(asker, Err(refusal));
-    }
-
     fn settle(&mut self, slot: Slot, verdict: Verdict) {
         match verdict {
             Verdict::Accept => _ = self.stock.finish(slot),
@@ -269,139 +217,6 @@ impl Dispatch {
 
     fn is_deserted(&self) -> bool {
         self.queue.rules.auto_delete && self.has_had_consumer && self.consumers.count() == 0
-    }
-
-    fn answer(&mut self, (line, ticket): (LineId, Ticket), outcome: Result<(), Refusal>) {
-        let answer = outcome.map(|()| Answer {
-            counts: self.counts(),
-            delivery: None,
-        });
-        self.events.push((line, Event::Answer(ticket, answer)));
-    }
-
-    /// Answers once all that has changed so far is stored.
-    pub(super) fn answer_when_stored(&mut self, (line, ticket): (LineId, Ticket), counts: Counts) {
-        let event = Event::Answer(
-            ticket,
-            Ok(Answer {
-                counts,
-                delivery: None,
-            }),
-        );
-        match self.notes_taken + u64::from(self.stock.is_changed()) {
-            needed if needed > self.notes_stored => self.unstored.push_back((needed, line, event)),
-            _ => self.events.push((line, event)),
-        }
-    }
-
-    fn ask(&mut self, asker @ (line, _): (LineId, Ticket), ask: Ask, now: Timestamp) {
-        match ask {
-            Ask::Subscribe(consumer, terms) => {
-                self.has_had_consumer |= !terms.browses;
-                let outcome = self.consumers.subscribe(line, consumer, terms);
-                self.answer(asker, outcome);
-            }
-            Ask::Cancel(consumer) => {
-                self.consumers.cancel(line, consumer);
-                (self.last_used, self.is_retired) = (now, self.is_deserted());
-                self.answer(asker, Ok(()));
-            }
-            Ask::Pull(consumer, count, wait_ms) => {
-                let pull = Pull {
-                    deadline: Timestamp(now.0.saturating_add_unsigned(wait_ms)),
-                    mark: self.mark(),
-                    count,
-                };
-                self.consumers
-                    .set_pull((line, consumer), (count > 0).then_some(pull));
-                self.answer(asker, Ok(()));
-            }
-            Ask::Prepare(part) => self.prepare(asker, part, now),
-            Ask::Sync => self.answer_when_stored(asker, self.counts()),
-            _ => {
-                if let Ask::Count(true) | Ask::Get { .. } = ask {
-                    self.last_used = now;
-                }
-                if let Ask::Get { .. } = ask {
-                    self.last_got = Some(now);
-                }
-                self.asked.push_back(Asked {
-                    mark: self.mark(),
-                    asker,
-                    ask,
-                });
-            }
-        }
-    }
-
-    /// Gives whether it has been answered.
-    fn attempt(
-        &mut self,
-        &Asked {
-            asker,
-            ref ask,
-            mark,
-        }: &Asked,
-        now: Timestamp,
-    ) -> bool {
-        // What is over the limit is about to go, once it has been read.
-        let is_trimming = || {
-            self.is_overflowing()
-                && self.stock.has_log()
-                && self.stock.wanted(0, self.demand).is_some()
-        };
-        if !self.arrivals.has_landed(mark) || !self.stock.has_caught_up() || is_trimming() {
-            return false;
-        }
-        let counts = self.counts();
-        match *ask {
-            Ask::Conclusion(producer) if !self.stock.has_concluded(producer) => return false,
-            Ask::Get { never_acks } => {
-                let found = self
-                    .stock
-                    .find(&mut Progress::default(), |_, _| Some(true), now);
-                let delivery = found.and_then(|it| {
-                    self.stock.hand_out(
-                        it.0,
-                        if never_acks {
-                            Handing::Finish
-                        } else {
-                            Handing::Hold
-                        },
-                    )
-                });
-                if delivery.is_none() && self.stock.is_reading() {
-                    return false;
-                }
-                delivery
-                    .iter()
-                    .filter(|it| it.is_held)
-                    .for_each(|it| self.consumers.hold(asker.0, None, it.slot));
-                let answer = Answer {
-                    counts: self.counts(),
-                    delivery,
-                };
-                self.events
-                    .push((asker.0, Event::Answer(asker.1, Ok(answer))));
-            }
-            Ask::Purge => {
-                self.stock.purge();
-                self.answer_when_stored(asker, counts);
-            }
-            Ask::Retire {
-                if_unused: true, ..
-            } if counts.consumers > 0 => self.answer(asker, Err(Refusal::InUse)),
-            Ask::Retire { if_empty: true, .. }
-                if counts.ready + self.arrivals.pending().messages > 0 =>
-            {
-                self.answer(asker, Err(Refusal::NotEmpty))
-            }
-            _ => {
-                self.is_retired |= matches!(ask, Ask::Retire { .. });
-                self.answer(asker, Ok(()));
-            }
-        }
-        true
     }
 
     fn deliver(&mut self, now: Timestamp) {
