@@ -12,15 +12,17 @@ use corewood_wire::message::Message;
 use corewood_wire::{Offset, Timestamp};
 use fastrand::Rng;
 
+use super::known::{State, number_of};
 use super::log::Log;
-use super::model::{Memo, Model, State, number_of};
+use super::model::{Memo, Model};
+use super::transactions::Transaction;
 use crate::cluster::topology::{Home, Queue};
 use crate::services::relay::{Extent, Page};
 use crate::services::stations::arrivals::Write;
 use crate::services::stations::deaths::Death;
 use crate::services::stations::dispatch::Dispatch;
 use crate::services::stations::memory::Memory;
-use crate::services::stations::orders::{Refusal, Slot};
+use crate::services::stations::orders::{Ask, LineId, Order, Part, Refusal, Slot, Ticket};
 use crate::services::stations::stock::Note;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,10 +32,15 @@ pub(super) enum Mistake {
     /// It frees its log by a note that is not stored yet.
     FreesEarly,
     LosesNotes,
+    ForgetsPledges,
+    IgnoresSelectors,
+    IgnoresGroups,
+    /// It gives a pull one more than that asks for.
+    Overfills,
 }
 
 /// Each gives whether it has had anything to do.
-pub(super) const TASKS: [fn(&mut Driver, &mut Rng) -> bool; 9] = [
+pub(super) const TASKS: [fn(&mut Driver, &mut Rng) -> bool; 13] = [
     Driver::advance,
     Driver::write,
     Driver::commit,
@@ -43,6 +50,10 @@ pub(super) const TASKS: [fn(&mut Driver, &mut Rng) -> bool; 9] = [
     Driver::read,
     Driver::store,
     Driver::post,
+    Driver::enrol,
+    Driver::write_part,
+    Driver::decide,
+    Driver::read_markers,
 ];
 
 #[derive(Default)]
@@ -55,7 +66,7 @@ struct Reader {
 
 /// What ends with a station.
 #[derive(Default)]
-struct Running {
+pub(super) struct Running {
     is_stirred: bool,
     alarm: Option<Timestamp>,
     writing: VecDeque<(Write, Bytes)>,
@@ -63,16 +74,18 @@ struct Running {
     readers: Vec<Reader>,
     storing: Option<(Note, Memo, Offset)>,
     posted: Vec<(Slot, usize)>,
+    pub enrolled: Vec<((LineId, Ticket), Part)>,
 }
 
 pub(super) struct Driver {
     pub dispatch: Dispatch,
     pub model: Model,
     pub logs: Vec<Log>,
-    running: Running,
+    pub running: Running,
+    pub transactions: Vec<Transaction>,
     notes: Vec<Vec<u8>>,
     delayed: Vec<(Timestamp, Bytes)>,
-    mistake: Option<Mistake>,
+    pub mistake: Option<Mistake>,
 }
 
 impl Driver {
@@ -91,6 +104,7 @@ impl Driver {
             dispatch: Dispatch::new(Arc::new(queue), partitions, memory, model.now),
             logs: vec![Log::default(); partitions],
             running: Running::default(),
+            transactions: Vec::new(),
             notes: Vec::new(),
             delayed: Vec::new(),
             model,
@@ -122,6 +136,10 @@ impl Driver {
         self.notes
             .iter()
             .for_each(|it| self.dispatch.stock.apply(postcard::from_bytes(it).unwrap()));
+        if self.mistake != Some(Mistake::ForgetsPledges) {
+            self.dispatch.stock.resume_pledges();
+        }
+        self.orphan_transactions();
         self.running = Running {
             is_stirred: true,
             ..Running::default()
@@ -132,9 +150,41 @@ impl Driver {
         self.model.crash();
     }
 
+    /// For each partition, the station has heard of all before this.
+    pub(super) fn counted(&self) -> Vec<Offset> {
+        let stock = &self.dispatch.stock;
+        let stable = self
+            .running
+            .readers
+            .iter()
+            .map(|it| it.extent.map_or(Offset(0), |it| it.stable));
+        let mut ends = Vec::from_iter(stable);
+        match ends.first_mut() {
+            Some(end) => {
+                while end.0 > 0 && !stock.has_counted(*end) {
+                    end.0 -= 1;
+                }
+            }
+            None => ends.push(Offset(i64::MAX)),
+        }
+        ends
+    }
+
     pub(super) fn change(&mut self) -> &mut Dispatch {
         self.running.is_stirred = true;
         &mut self.dispatch
+    }
+
+    pub(super) fn obey(&mut self, line: LineId, mut order: Order) {
+        match (self.mistake, &mut order) {
+            (Some(Mistake::IgnoresSelectors), Order::Ask(_, Ask::Subscribe(_, terms))) => {
+                terms.selector = None
+            }
+            (Some(Mistake::Overfills), Order::Ask(_, Ask::Pull(_, count, _))) => *count += 1,
+            _ => {}
+        }
+        let now = self.model.now;
+        self.change().obey(line, order, now);
     }
 
     pub(super) fn advance(&mut self, _: &mut Rng) -> bool {

@@ -1,17 +1,21 @@
 //! A partition in memory. All that it has is committed.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 
 use bytes::Bytes;
-use corewood_wire::Offset;
+use corewood_wire::batch::Decision;
+use corewood_wire::{Offset, ProducerIdentity};
 
 use crate::services::relay::{Extent, Page};
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Log {
-    /// Each with the offset after it. A transaction's marker is never shown.
+    /// Each with the offset after it. Markers and aborted batches are never shown.
     batches: VecDeque<(Offset, Option<Bytes>)>,
+    /// The first offsets of the batches whose transactions have not ended.
+    open: BTreeSet<Offset>,
+    pub markers: Vec<(Offset, ProducerIdentity, Decision)>,
     pub start: Offset,
     pub end: Offset,
 }
@@ -26,9 +30,30 @@ impl Log {
         first
     }
 
+    pub(super) fn append_open(&mut self, batch: &[u8], count: usize) -> Offset {
+        self.open.insert(self.end);
+        self.append(batch, count)
+    }
+
     pub(super) fn append_marker(&mut self) {
         self.end = self.end + 1;
         self.batches.push_back((self.end, None));
+    }
+
+    /// Ends a transaction, whose batch is at `first` if it has one.
+    pub(super) fn conclude(
+        &mut self,
+        first: Option<Offset>,
+        marker: ProducerIdentity,
+        decision: Decision,
+    ) {
+        if let Some(first) = first {
+            self.open.remove(&first);
+            let batch = self.batches.iter_mut().find(|it| it.0 > first).unwrap();
+            batch.1.take_if(|_| decision == Decision::Abort);
+        }
+        self.markers.push((self.end, marker, decision));
+        self.append_marker();
     }
 
     pub(super) fn trim(&mut self, start: Offset) {
@@ -39,21 +64,21 @@ impl Log {
     pub(super) fn extent(&self) -> Extent {
         Extent {
             start: self.start,
-            stable: self.end,
+            stable: self.open.first().copied().unwrap_or(self.end),
             end: self.end,
         }
     }
 
     /// Fails with the offsets that it has.
     pub(super) fn read(&self, from: Offset, batches_max: usize) -> Result<Page, Range<Offset>> {
-        let (start, end) = (self.start, self.end);
+        let Extent { start, stable, end } = self.extent();
         if !(start..=end).contains(&from) {
             return Err(start..end);
         }
         let batches = self
             .batches
             .iter()
-            .skip_while(|it| it.0 <= from)
+            .filter(|it| from < it.0 && it.0 <= stable)
             .take(batches_max);
         let next = batches.clone().last().map_or(from, |it| it.0);
         Ok(Page {

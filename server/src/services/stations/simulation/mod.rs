@@ -5,25 +5,65 @@
 //! |---|---|
 //! | `log` | partitions, in memory |
 //! | `driver` | what a station's tasks do, one step at a time and in any order |
-//! | `model` | what may become of each message |
-//! | `world` | clients, the clock, crashes, and whether anything is stuck |
+//! | `transactions` | the same for its part in transactions, and their coordinator |
+//! | `known`, `model`, `audience` | each message, what may become of it, and who may have it |
+//! | `world` | the clock, the memory and crashes |
+//! | `clients`, `hearing` | what is said to the station, and what it says |
+//! | `resting` | whether anything is stuck |
 
+mod audience;
+mod clients;
 mod driver;
+mod hearing;
+mod known;
 mod log;
 mod model;
+mod resting;
+mod transactions;
 mod world;
 
 use std::collections::BTreeSet;
 use std::panic::catch_unwind;
 
 use driver::Mistake;
+use model::Model;
 use world::World;
 
 const SEEDS: u64 = 300;
 const STEPS: usize = 2500;
 
-/// Gives the names of what has happened.
-fn run(seed: u64, mistake: Option<Mistake>) -> BTreeSet<&'static str> {
+/// The usual seeds have to bring each of these about, also for a message whose station has crashed.
+const ACROSS_CRASH: [&str; 11] = [
+    "aborted",
+    "browsed",
+    "committed",
+    "ended-group",
+    "followed-group",
+    "kept-for-group",
+    "kept-for-leaver",
+    "pulled",
+    "selected",
+    "stood-alone",
+    "unselected",
+];
+/// And these in any way.
+const OTHERS: [&str; 13] = [
+    "copied",
+    "crashed",
+    "delayed",
+    "dry",
+    "expired",
+    "no-memory",
+    "overflow",
+    "poisoned",
+    "purged",
+    "redelivered",
+    "rejected",
+    "returned",
+    "too-long",
+];
+
+fn run(seed: u64, mistake: Option<Mistake>) -> Model {
     let mut world = World::new(seed, mistake);
     (0..STEPS).for_each(|_| world.step());
     world.drain()
@@ -31,18 +71,21 @@ fn run(seed: u64, mistake: Option<Mistake>) -> BTreeSet<&'static str> {
 
 #[test]
 fn no_message_is_lost_shared_revived_or_stuck() {
-    let (seeds, mut seen, mut failed) =
-        (crate::simulation_seeds(SEEDS), BTreeSet::new(), Vec::new());
+    let (seeds, mut failed) = (crate::simulation_seeds(SEEDS), Vec::new());
+    let (mut seen, mut seen_across_crash) = (BTreeSet::new(), BTreeSet::new());
     for seed in seeds.clone() {
         match catch_unwind(|| run(seed, None)) {
-            Ok(names) => seen.extend(names),
+            Ok(model) => {
+                seen.extend(model.seen);
+                seen_across_crash.extend(model.seen_across_crash);
+            }
             Err(_) => failed.push(seed),
         }
     }
     assert!(failed.is_empty(), "these seeds have failed: {failed:?}");
     if seeds == (0..SEEDS) {
-        let expected = "copied crashed delayed expired no-memory overflow purged redelivered rejected returned too-long";
-        assert_eq!(Vec::from_iter(seen).join(" "), expected);
+        assert_eq!(seen, ACROSS_CRASH.into_iter().chain(OTHERS).collect());
+        assert_eq!(seen_across_crash, ACROSS_CRASH.into());
     }
 }
 
@@ -52,6 +95,10 @@ fn a_mistake_of_the_station_is_caught() {
         Mistake::AnswersEarly,
         Mistake::FreesEarly,
         Mistake::LosesNotes,
+        Mistake::ForgetsPledges,
+        Mistake::IgnoresSelectors,
+        Mistake::IgnoresGroups,
+        Mistake::Overfills,
     ] {
         let is_caught = (0..SEEDS).any(|seed| catch_unwind(|| run(seed, Some(mistake))).is_err());
         assert!(is_caught, "{mistake:?}");

@@ -7,128 +7,59 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use corewood_wire::message::{Envelope, Message, Properties, Property, TableBuf, Value, Width};
-use corewood_wire::{Offset, Timestamp};
+use corewood_wire::batch::Decision;
+use corewood_wire::{Offset, ProducerIdentity, Timestamp};
 
+use super::known::{Known, Recipe, State, number_of};
 use crate::cluster::topology::{Overflow, QueueRules};
 use crate::services::stations::deaths::Death;
 use crate::services::stations::orders::{ConsumerId, Delivery, LineId, Slot, Verdict};
 use crate::services::stations::stock::Amount;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum State {
-    /// It is on its way, or has been refused.
-    Sent,
-    Waiting,
-    Held(LineId, Option<ConsumerId>, Slot),
-    /// It is to become a dead letter.
-    Dying,
-    Posted,
-    Done,
-}
-
-#[derive(Debug, Clone)]
-pub(super) struct Known {
-    pub state: State,
-    pub body_bytes: usize,
-    pub priority: u8,
-    pub lifetime_ms: Option<u64>,
-    pub due: Option<Timestamp>,
-    /// When its lifetime began.
-    pub since: Timestamp,
-    partition: usize,
-    /// Unknown for one that has been delayed in memory.
-    offset: Option<Offset>,
-    returns: u32,
-    was_delivered: bool,
-    /// It has been at the head of more than the length limit allows.
-    is_surplus: bool,
-    /// It may be gone without a word.
-    is_doubtful: bool,
-}
-
-/// What a note has to keep of each message: whether it is done with, and how often it has come back.
-pub(super) type Memo = Vec<(bool, u32)>;
+/// What a note has to keep of each message: the state that it has after a crash, and how often it has come back.
+pub(super) type Memo = Vec<(State, u32)>;
 
 #[derive(Debug, Default)]
 pub(super) struct Model {
     pub rules: QueueRules,
+    /// Consumers may pass messages over, or pull.
+    pub is_picky: bool,
     pub now: Timestamp,
     /// By their numbers, which their bodies begin with.
     pub messages: Vec<Known>,
     pub stored: Memo,
     /// The names of what has happened.
     pub seen: BTreeSet<&'static str>,
-}
-
-pub(super) fn number_of(message: &Message) -> usize {
-    usize::from_be_bytes(
-        *message
-            .open("", &mut TableBuf::default())
-            .body
-            .first_chunk()
-            .unwrap(),
-    )
-}
-
-impl Known {
-    fn expires(&self) -> Option<Timestamp> {
-        Some(Timestamp(self.since.0 + self.lifetime_ms? as i64))
-    }
-
-    /// The least goes first.
-    fn rank(&self) -> (Reverse<u8>, Option<Offset>) {
-        (Reverse(self.priority), self.offset)
-    }
-
-    pub(super) fn may_be_gone(&self, now: Timestamp) -> bool {
-        self.is_doubtful || self.is_surplus || self.expires().is_some_and(|it| it <= now)
-    }
+    /// Of those, what has happened to a [survivor](Known::is_survivor).
+    pub seen_across_crash: BTreeSet<&'static str>,
 }
 
 impl Model {
-    pub(super) fn make(
-        &mut self,
-        body_bytes: usize,
-        priority: u8,
-        lifetime_ms: Option<u64>,
-        due: Option<Timestamp>,
-    ) -> Message {
-        let (mut body, expiration) = (
-            self.messages.len().to_be_bytes().to_vec(),
-            lifetime_ms.map(|it| it.to_string()),
-        );
-        body.resize(body_bytes, 0);
-        let mut properties = Properties::default().with(
-            Property::Priority,
-            Value::Integer(Width::U8, priority.into()),
-        );
-        properties[Property::Expiration] = expiration.as_deref().map(Value::text);
-        self.messages.push(Known {
-            state: State::Sent,
-            priority: priority.min(self.rules.priority_max),
-            lifetime_ms: lifetime_ms
-                .into_iter()
-                .chain(self.rules.message_lifetime_ms)
-                .min(),
-            since: self.now,
-            partition: 0,
-            offset: None,
-            returns: 0,
-            was_delivered: false,
-            is_surplus: false,
-            is_doubtful: false,
-            body_bytes,
-            due,
-        });
-        Message::seal(
-            &Envelope {
-                properties,
-                body: &body,
-                ..Envelope::default()
-            },
-            self.now,
-        )
+    /// Gives its number.
+    pub(super) fn add(&mut self, recipe: Recipe) -> usize {
+        self.messages
+            .push(Known::new(recipe, &self.rules, self.now));
+        self.messages.len() - 1
+    }
+
+    /// That has happened to the message of that `number`.
+    pub(super) fn see(&mut self, name: &'static str, number: usize) {
+        self.seen.insert(name);
+        self.seen_across_crash
+            .extend(self.messages[number].is_survivor.then_some(name));
+    }
+
+    /// Those that have to be ready, with their numbers.
+    pub(super) fn sure(&self) -> impl Iterator<Item = (usize, &Known)> {
+        let is_sure = |it: &Known| {
+            it.state == State::Waiting
+                && it.recipe.due.is_none_or(|due| due <= self.now)
+                && !it.may_be_gone(self.now)
+        };
+        self.messages
+            .iter()
+            .enumerate()
+            .filter(move |it| is_sure(it.1))
     }
 
     pub(super) fn waiting(&self) -> impl Iterator<Item = &Known> + Clone {
@@ -171,7 +102,7 @@ impl Model {
         numbers.sort_by_key(|&it| Reverse(self.messages[it].rank()));
         let mut amount = Amount::default();
         for number in numbers {
-            amount += Amount::one(self.messages[number].body_bytes);
+            amount += Amount::one(self.messages[number].recipe.body_bytes);
             self.messages[number].is_surplus |= self.overflows(amount);
         }
     }
@@ -190,15 +121,9 @@ impl Model {
             .map_or(State::Done, |_| State::Dying)
     }
 
-    /// `is_counted` says whether the station has heard of what is at an offset.
-    pub(super) fn deliver(
-        &mut self,
-        line: LineId,
-        consumer: Option<ConsumerId>,
-        delivery: &Delivery,
-        is_counted: impl Fn(Offset) -> bool,
-    ) {
-        let (number, now, death) = (number_of(&delivery.message), self.now, self.death());
+    /// Checks a delivery, or a browser's copy.
+    pub(super) fn show(&self, delivery: &Delivery, wants: impl Fn(&Known) -> bool) -> Known {
+        let (number, now) = (number_of(&delivery.message), self.now);
         let known = self.messages[number].clone();
         assert_eq!(
             known.state,
@@ -207,11 +132,11 @@ impl Model {
         );
         assert_eq!(
             (delivery.message.traits().body_bytes, delivery.returns),
-            (known.body_bytes, known.returns),
+            (known.recipe.body_bytes, known.returns),
             "{known:?}"
         );
         assert!(
-            known.due.is_none_or(|it| it <= now),
+            known.recipe.due.is_none_or(|it| it <= now),
             "it is early: {known:?}"
         );
         assert!(
@@ -222,12 +147,26 @@ impl Model {
             delivery.is_redelivered || !known.was_delivered,
             "it is not marked as redelivered: {known:?}"
         );
+        assert!(wants(&known), "it is not for this consumer: {known:?}");
+        assert!(!known.is_consumed, "a transaction has consumed {known:?}");
+        known
+    }
+
+    /// See [`Known::is_counted`] for `ends`.
+    pub(super) fn deliver(
+        &mut self,
+        (line, consumer): (LineId, Option<ConsumerId>),
+        delivery: &Delivery,
+        wants: impl Fn(&Known) -> bool,
+        ends: &[Offset],
+    ) {
+        let (known, now, death) = (self.show(delivery, &wants), self.now, self.death());
         self.seen.extend(
             known
                 .was_delivered
                 .then_some("redelivered")
                 .into_iter()
-                .chain(known.due.map(|_| "delayed")),
+                .chain(known.recipe.due.map(|_| "delayed")),
         );
 
         for other in self
@@ -236,11 +175,11 @@ impl Model {
             .filter(|it| it.state == State::Waiting && it.partition == known.partition)
         {
             let is_ahead = match (other.offset, known.offset) {
-                (Some(offset), _) if other.priority > known.priority => is_counted(offset),
+                _ if other.priority > known.priority => other.is_counted(ends),
                 (Some(offset), Some(own)) => other.priority == known.priority && offset < own,
                 _ => false,
             };
-            if is_ahead {
+            if is_ahead && wants(other) {
                 assert!(other.may_be_gone(now), "{known:?} has passed {other:?}");
                 // One that the log has lost may still be in memory.
                 if !other.is_doubtful {
@@ -248,11 +187,13 @@ impl Model {
                 }
             }
         }
-        let known = &mut self.messages[number];
-        known.state = delivery
-            .slot
-            .map_or(State::Done, |slot| State::Held(line, consumer, slot));
-        known.was_delivered = true;
+        let known = &mut self.messages[number_of(&delivery.message)];
+        known.state = if delivery.is_held {
+            State::Held(line, consumer, delivery.slot)
+        } else {
+            State::Done
+        };
+        (known.was_delivered, known.was_out, known.is_survivor) = (true, true, false);
     }
 
     pub(super) fn settle(&mut self, number: usize, verdict: Verdict) {
@@ -261,7 +202,8 @@ impl Model {
         known.was_delivered = verdict != Verdict::GiveBack || known.returns > 0;
         known.state = match verdict {
             Verdict::Accept => State::Done,
-            Verdict::Reject => death,
+            Verdict::Reject | Verdict::Expire => death,
+            Verdict::Poison => State::Dying,
             Verdict::Requeue
                 if self
                     .rules
@@ -275,6 +217,25 @@ impl Model {
         self.mark_surplus();
     }
 
+    /// The station has read a transaction's marker.
+    pub(super) fn conclude(&mut self, producer: ProducerIdentity, decision: Decision) {
+        for known in self
+            .messages
+            .iter_mut()
+            .filter(|it| it.state == State::Pledged(producer))
+        {
+            let (name, state, returns) = match decision {
+                Decision::Commit => ("committed", State::Done, 0),
+                Decision::Abort => ("aborted", State::Waiting, 1),
+            };
+            (known.state, known.returns) = (state, known.returns + returns);
+            self.seen.insert(name);
+            self.seen_across_crash
+                .extend(known.is_survivor.then_some(name));
+        }
+        self.mark_surplus();
+    }
+
     pub(super) fn post(&mut self, number: usize, death: Death) {
         let known = &mut self.messages[number];
         let (name, is_due) = match death {
@@ -285,7 +246,11 @@ impl Model {
                     .returns_max
                     .is_some_and(|it| u64::from(known.returns) > it),
             ),
-            Death::Expired => ("expired", known.expires().is_some_and(|it| it <= self.now)),
+            Death::Poisoned => ("poisoned", known.state == State::Dying),
+            Death::Expired => (
+                "expired",
+                known.state == State::Dying || known.expires().is_some_and(|it| it <= self.now),
+            ),
             Death::Overflow => ("overflow", known.is_surplus),
         };
         assert!(
@@ -301,7 +266,7 @@ impl Model {
         for known in self
             .messages
             .iter_mut()
-            .filter(|it| it.state == State::Waiting && it.due.is_none_or(|due| due <= now))
+            .filter(|it| it.state == State::Waiting && it.recipe.due.is_none_or(|due| due <= now))
         {
             // It may have died just before, and then it still gets its letter.
             let may_be_dying = known.may_be_gone(now) && death == State::Dying;
@@ -330,9 +295,13 @@ impl Model {
     }
 
     pub(super) fn memo(&self) -> Memo {
+        let kept = |state| match state {
+            State::Done | State::Pledged(_) => state,
+            _ => State::Waiting,
+        };
         self.messages
             .iter()
-            .map(|it| (it.state == State::Done, it.returns))
+            .map(|it| (kept(it.state), it.returns))
             .collect()
     }
 
@@ -343,9 +312,12 @@ impl Model {
             .enumerate()
             .filter(|it| it.1.state != State::Sent)
         {
-            let (is_done, returns) = self.stored.get(number).copied().unwrap_or_default();
-            (known.state, known.returns) =
-                (if is_done { State::Done } else { State::Waiting }, returns);
+            (known.state, known.returns) = self
+                .stored
+                .get(number)
+                .copied()
+                .unwrap_or((State::Waiting, 0));
+            known.is_survivor = known.was_out;
         }
         self.mark_surplus();
         self.seen.insert("crashed");
@@ -355,7 +327,7 @@ impl Model {
     pub(super) fn ready(&self) -> RangeInclusive<u64> {
         let waiting = self
             .waiting()
-            .filter(|it| it.due.is_none_or(|due| due <= self.now));
+            .filter(|it| it.recipe.due.is_none_or(|due| due <= self.now));
         let is_sure = |it: &&Known| {
             !it.is_doubtful && (self.death() == State::Dying || !it.may_be_gone(self.now))
         };
