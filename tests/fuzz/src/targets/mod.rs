@@ -5,9 +5,12 @@ mod batch;
 mod damage;
 mod embedded;
 mod forged;
+mod openwire;
 mod remoting;
 mod request;
 mod segment;
+mod selector;
+mod stomp;
 
 pub struct Target {
     pub seeds: fn() -> Vec<Vec<u8>>,
@@ -27,6 +30,9 @@ pub fn named(name: &str) -> Option<Target> {
         "journal" => forged::JOURNAL,
         "ledger" => forged::LEDGER,
         "index" => forged::INDEX,
+        "openwire" => openwire::TARGET,
+        "stomp" => stomp::TARGET,
+        "selector" => selector::TARGET,
         _ => return None,
     })
 }
