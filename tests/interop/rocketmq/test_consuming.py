@@ -69,6 +69,35 @@ def test_tags_filter(stage, style):
     assert bodies(stage.consumer(style, tags="Aa || red").wait_for(wanted)) == bodies(wanted)
 
 
+# Go's pull consumer calls its SQL92 a tag, which only Corewood sees through.
+@pytest.mark.parametrize("style", ["push", pytest.param("pull", marks=pytest.mark.corewood_only)])
+@staged()
+def test_sql_filters(stage, style):
+    stage.create_topic(queues=1)
+    cases = [
+        (True, "red", {"price": "10", "region": "eu"}),
+        (False, "red", {"price": "9", "region": "eu"}),
+        (False, "red", {"price": "dear"}),
+        (False, "red", {}),
+        (False, "", {"price": "10"}),
+        *[(False, "green", {"price": "10"})] * 100,
+        (False, "blue", {"price": "50", "region": "us"}),
+        (True, "blue", {"price": "100"}),
+    ]
+    plain = spread("priced", 1, each=len(cases))
+    messages = [
+        it._replace(tag=tag, properties=properties)
+        for it, (_, tag, properties) in zip(plain, cases, strict=True)
+    ]
+    wanted = list(itertools.compress(messages, (case[0] for case in cases)))
+    sql = "TAGS IN ('red', 'blue') AND price BETWEEN 10 AND 100"
+    sql += " AND (region IS NULL OR region <> 'us')"
+
+    stage.producer().send(messages, "batch")
+
+    assert bodies(stage.consumer(style, sql=sql).wait_for(wanted)) == bodies(wanted)
+
+
 @pytest.mark.lengthy
 @styles
 @staged()

@@ -32,6 +32,7 @@ type request struct {
 
 	Style      string
 	Tags       string
+	SQL        string
 	Broadcast  bool
 	Start      string
 	StartTime  string `json:"start_time"`

@@ -39,6 +39,9 @@ func newReceiver(req request) (client, error) {
 		consumer.WithStrategy(r.allocate),
 	}
 	selector := consumer.MessageSelector{Type: consumer.TAG, Expression: req.Tags}
+	if req.SQL != "" {
+		selector = consumer.MessageSelector{Type: consumer.SQL92, Expression: req.SQL}
+	}
 
 	if req.Style == "pull" {
 		pulling, err := rocketmq.NewPullConsumer(options...)

@@ -2,6 +2,7 @@ import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
 import org.apache.rocketmq.client.consumer.DefaultLitePullConsumer;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
+import org.apache.rocketmq.client.consumer.MessageSelector;
 import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyContext;
 import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
 import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyContext;
@@ -46,7 +47,7 @@ final class Consumer extends AllocateMessageQueueAveragely {
         consumer.setMaxReconsumeTimes(request.retriesMax());
         consumer.setSuspendCurrentQueueTimeMillis(100);
         consumer.setConsumeThreadMin(4);
-        consumer.subscribe(request.topic(), request.tags());
+        consumer.subscribe(request.topic(), selector());
         if (request.style().equals("orderly")) {
             consumer.registerMessageListener((MessageListenerOrderly) this::takeInOrder);
         } else {
@@ -63,7 +64,7 @@ final class Consumer extends AllocateMessageQueueAveragely {
         consumer.setMessageModel(model());
         consumer.setConsumeFromWhere(place());
         consumer.setConsumeTimestamp(request.startTime());
-        consumer.subscribe(request.topic(), request.tags());
+        consumer.subscribe(request.topic(), selector());
         consumer.start();
 
         var isStopping = new AtomicBoolean();
@@ -94,6 +95,10 @@ final class Consumer extends AllocateMessageQueueAveragely {
         Driver.report(request.client(), "received", Delivery.of(message));
         var failures = message.getProperty("failures");
         return failures == null || message.getReconsumeTimes() >= Integer.parseInt(failures);
+    }
+
+    private MessageSelector selector() {
+        return request.sql().isEmpty() ? MessageSelector.byTag(request.tags()) : MessageSelector.bySql(request.sql());
     }
 
     private MessageModel model() {

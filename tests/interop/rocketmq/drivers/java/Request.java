@@ -14,6 +14,7 @@ record Request(
         List<JsonMessage> messages,
         String style,
         String tags,
+        String sql,
         boolean broadcast,
         String start,
         String startTime,
