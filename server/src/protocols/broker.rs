@@ -1,5 +1,7 @@
 //! What the connections of every protocol stand on.
 
+use std::fmt::Display;
+use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,8 +12,8 @@ use tokio::sync::watch;
 
 use crate::cluster::{Controller, NodeId};
 use crate::partitions::Partitions;
-use crate::runtime::{Budget, FileSenders, Lease, Timeouts};
-use crate::services::access::{Access, On, Visitor};
+use crate::runtime::{Budget, FileSenders, Framing, Inbound, Lease, Outbound, Socket, Timeouts};
+use crate::services::access::{Access, On, REFUSAL_DELAY, Visitor};
 use crate::services::groups::Groups;
 use crate::services::held::Held;
 use crate::services::presence::Presence;
@@ -59,9 +61,36 @@ impl Broker {
         drop(self.draining.clone().wait_for(|draining| *draining).await);
     }
 
+    /// The two directions of a client's socket. The client may leave it unread for `stall`.
+    pub(super) fn open(
+        &self,
+        socket: Socket,
+        framing: Framing,
+        stall: Duration,
+    ) -> (Inbound, Outbound) {
+        let ((reader, writer), budget) = (socket.split(), &self.budget);
+        (
+            Inbound::new(reader, budget.clone(), framing, self.profile.timeouts),
+            Outbound::new(writer, budget.clone(), self.file_senders.clone(), stall),
+        )
+    }
+
     /// Whether one more client's fault may go to the log as a warning.
     pub(crate) fn may_warn(&self) -> bool {
         self.partitions.meters.warnings.take(Instant::now())
+    }
+
+    pub(super) fn note_closing(&self, client: SocketAddr, reason: &dyn Display, is_usual: bool) {
+        match !is_usual && self.may_warn() {
+            true => tracing::warn!(%client, "closing the connection: {reason}"),
+            false => tracing::debug!(%client, "closing the connection: {reason}"),
+        }
+    }
+
+    /// Completes when the client may be told.
+    pub(super) async fn note_failed_login(&self) {
+        self.partitions.meters.counts().failed_logins += 1;
+        tokio::time::sleep(REFUSAL_DELAY).await;
     }
 
     #[cold]

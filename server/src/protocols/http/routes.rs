@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::str::FromStr;
-use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use corewood_wire::access::Operation;
@@ -15,10 +14,7 @@ use super::connection::{Caller, Line};
 use super::reply::{Failure, Reply};
 use super::{Node, Site, api, backlogs, health, metrics, page};
 use crate::cluster::policy::Policy;
-use crate::services::access::{On, Rights, User};
-
-/// Slows down guessing.
-const REFUSAL_DELAY: Duration = Duration::from_millis(100);
+use crate::services::access::{On, REFUSAL_DELAY, Rights, User};
 
 /// A request of somebody who has logged in, or need not.
 pub(super) struct Call<'a> {

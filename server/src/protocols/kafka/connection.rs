@@ -119,12 +119,11 @@ pub(crate) async fn serve(
     visitor: Visitor,
     seat: &Seat,
 ) {
-    let (reader, writer) = socket.split();
-    let (budget, timeouts) = (&broker.budget, broker.profile.timeouts);
-    let file_senders = broker.file_senders.clone();
+    let stall = broker.profile.timeouts.stall;
+    let (inbound, outbound) = broker.open(socket, STRANGERS_FRAMING, stall);
     let mut connection = Connection {
-        inbound: Inbound::new(reader, budget.clone(), STRANGERS_FRAMING, timeouts),
-        outbound: Outbound::new(writer, budget.clone(), file_senders, timeouts.stall),
+        inbound,
+        outbound,
         in_flight: VecDeque::new(),
         sequences: Rc::default(),
         client: Client::new(),
@@ -140,21 +139,11 @@ pub(crate) async fn serve(
         }
         Err(ending) => ending,
     };
-    match ending {
-        Ending::Hangup(Hangup::Closed | Hangup::Idle | Hangup::Socket(_)) | Ending::Draining => {
-            tracing::debug!(%client, "closing the connection: {ending}");
-        }
-        _ if !connection
-            .broker
-            .partitions
-            .meters
-            .warnings
-            .take(Instant::now()) =>
-        {
-            tracing::debug!(%client, "closing the connection: {ending}");
-        }
-        _ => tracing::warn!(%client, "closing the connection: {ending}"),
-    }
+    let is_usual = matches!(
+        ending,
+        Ending::Hangup(Hangup::Closed | Hangup::Idle | Hangup::Socket(_)) | Ending::Draining
+    );
+    connection.broker.note_closing(client, &ending, is_usual);
     connection.close(&ending).await;
 }
 

@@ -1,7 +1,6 @@
 //! Logging in: SaslHandshake, and then the messages of the mechanism that it has chosen.
 
 use std::mem;
-use std::time::Duration;
 
 use bytes::{BufMut, Bytes};
 use corewood_wire::kafka::sasl::{
@@ -15,8 +14,6 @@ use crate::services::access::{Exchange, LoginError, Step, Visitor};
 
 /// Of a frame before a client has logged in, and of a mechanism's message at any time.
 pub(super) const FRAME_BYTES_MAX: usize = 4 << 10;
-/// Slows down guessing.
-const REFUSAL_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Default)]
 pub(super) enum Login {
@@ -168,8 +165,7 @@ impl Login {
                 Ok(reply)
             }
             Err(error) => {
-                broker.partitions.meters.counts().failed_logins += 1;
-                tokio::time::sleep(REFUSAL_DELAY).await;
+                broker.note_failed_login().await;
                 Err(error.into())
             }
         }

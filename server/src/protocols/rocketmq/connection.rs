@@ -22,10 +22,8 @@ use super::outbox::Slot;
 use super::session::Session;
 use crate::cluster::policy::Direction;
 use crate::protocols::Broker;
-use crate::runtime::{
-    Budget, Framing, Hangup, Inbound, Lease, Outbound, RequestKind, Seat, Socket, Turn,
-};
-use crate::services::access::{On, Visitor};
+use crate::runtime::{Budget, Framing, Hangup, Inbound, Lease, RequestKind, Seat, Socket, Turn};
+use crate::services::access::{On, REFUSAL_DELAY, Visitor};
 use crate::services::presence::Notice;
 
 /// What handling any request takes, beside its bytes and a copy of them.
@@ -50,8 +48,6 @@ const STRANGERS_FRAMING: Framing = Framing {
         }
     },
 };
-/// Slows down guessing.
-const REFUSAL_DELAY: Duration = Duration::from_millis(100);
 const TICK: Duration = Duration::from_secs(1);
 /// How long a closing connection lets the client read the last responses.
 const LINGER: Duration = Duration::from_millis(200);
@@ -82,20 +78,8 @@ pub(crate) async fn serve(
     visitor: Visitor,
     seat: &Seat,
 ) {
-    let ((reader, writer), budget, timeouts) =
-        (socket.split(), &broker.budget, broker.profile.timeouts);
-    let mut inbound = Inbound::new(
-        reader,
-        budget.clone(),
-        within_limit(&broker, STRANGERS_FRAMING),
-        timeouts,
-    );
-    let mut outbound = Outbound::new(
-        writer,
-        budget.clone(),
-        broker.file_senders.clone(),
-        timeouts.stall,
-    );
+    let framing = within_limit(&broker, STRANGERS_FRAMING);
+    let (mut inbound, mut outbound) = broker.open(socket, framing, broker.profile.timeouts.stall);
     let (session, notices) = Session::new(broker.clone(), client, visitor);
     {
         let mut sending = pin!(session.outbox.run(&mut outbound).fuse());
@@ -111,10 +95,7 @@ pub(crate) async fn serve(
             ending,
             Ending::Hangup(Hangup::Closed | Hangup::Idle | Hangup::Socket(_)) | Ending::Draining
         );
-        match !is_usual && broker.may_warn() {
-            true => tracing::warn!(%client, "closing the connection: {ending}"),
-            false => tracing::debug!(%client, "closing the connection: {ending}"),
-        }
+        broker.note_closing(client, &ending, is_usual);
         inbound.abandon_frame();
         // What was sent one-way just before the close counts too.
         let mut closing = pin!(session.close());

@@ -17,6 +17,7 @@ mod visitor;
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use corewood_wire::access::ScramHash;
 use corewood_wire::scram::{Credential, ITERATIONS};
@@ -31,6 +32,8 @@ use crate::runtime::random_bytes;
 use crate::settings::{Settings, Way};
 
 const ADMIN: &str = "admin";
+/// How long a refused login waits for its answer. That slows down guessing.
+pub(crate) const REFUSAL_DELAY: Duration = Duration::from_millis(100);
 
 /// Who has logged in.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

@@ -17,7 +17,7 @@ use tokio::time::sleep;
 use super::cursor::{Cursor, Doom};
 use super::desk::Desk;
 use super::reading::slices;
-use crate::cluster::{ChangeError, Controller, NewTopic, Rejection, TopicName};
+use crate::cluster::{ChangeError, Controller, NewTopic, TopicName};
 use crate::partitions::{Fetch, PartitionError, Partitions};
 use crate::services::errands::{Couriers, Kind};
 use crate::services::sides::{Logs, Outcome};
@@ -55,14 +55,8 @@ impl Postman {
     /// Those of one partition all go to one partition.
     async fn post(&self, topic: &TopicName, origin: i32, batch: Bytes) -> Result<(), PostError> {
         if self.creates_topics && self.partitions.catalog().by_name(topic).is_none() {
-            match self
-                .controller
-                .create_topic(NewTopic::with_defaults(topic.clone()), false)
-                .await
-            {
-                Ok(_) | Err(ChangeError::Rejected(Rejection::TopicExists(_))) => {}
-                Err(error) => return Err(error.into()),
-            }
+            let new = NewTopic::with_defaults(topic.clone());
+            self.controller.ensure_topic(new).await?;
         }
         let topic = self
             .partitions
