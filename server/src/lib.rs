@@ -4,10 +4,13 @@
 //! |---|---|
 //! | `daemon` | start-up, the listener and shutdown |
 //! | `protocols` | requests and responses: thin adapters |
-//! | `services` | access control, consumer groups, transactions, held messages, queues, locks, the relay and surveys |
+//! | `services` | access control, consumer groups, transactions, held messages, queues, stations, locks, the relay, presence and surveys |
 //! | `partitions` | appending to and reading from any partition, from any core; replication |
-//! | `cluster` | metadata: which nodes, topics and users exist, and who leads |
+//! | `cluster` | metadata: which nodes, topics, users, named queues and exchanges exist, and who leads |
 //! | `runtime` | mailboxes between cores, sockets, TLS and the memory budget |
+//! | `settings`, `host` | what the operator has chosen, and what the machine allows |
+//!
+//! `tests/layers.rs` holds the code to this order.
 
 mod cluster;
 pub mod daemon;

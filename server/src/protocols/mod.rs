@@ -1,4 +1,11 @@
-//! The protocols that clients speak. An adapter only translates.
+//! The protocols that clients speak. An adapter only translates, and uses no other.
+//!
+//! | Part | Is |
+//! |---|---|
+//! | `kafka`, `rocketmq`, `amqp`, `openwire`, `stomp`, `http` | the adapters |
+//! | `jms` | what `openwire` and `stomp` share |
+//! | `push` | what those two share with `amqp` |
+//! | `broker` | what all stand on |
 
 pub(crate) mod amqp;
 mod broker;

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `connection` | accepting, and the bounds on connections |
 //! | `routes` | who may ask for what |
-//! | `health`, `metrics`, `api`, `page` | the answers |
+//! | `health`, `metrics`, `api`, `backlogs`, `page` | the answers |
 
 mod api;
 mod backlogs;

@@ -1,4 +1,4 @@
-//! One file per request.
+//! A file for each request, or a directory for those that belong together.
 
 mod access;
 mod administer_held;
