@@ -291,7 +291,7 @@ pub struct Settings {
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = form::duration)]
     pub login_timeout: Duration,
 
-    /// Time after which a connection with no request is closed.
+    /// Time after which a Kafka or RocketMQ connection with no request is closed.
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = form::duration)]
     pub idle_timeout: Duration,
 

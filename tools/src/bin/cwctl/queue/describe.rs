@@ -24,7 +24,7 @@ pub struct Arguments {
     #[arg(long, short)]
     all: bool,
 
-    /// Show the AMQP queue in this virtual host, even if a share group has the same name
+    /// Show the AMQP queue in this virtual host, even if a share group has the same name. Those of JMS and STOMP are in /
     #[arg(long, value_name = "NAME", value_parser = cli::name, conflicts_with = "all")]
     vhost: Option<String>,
 }

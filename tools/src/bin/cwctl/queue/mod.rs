@@ -20,9 +20,9 @@ use crate::settings::Edits;
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// List the queues: share groups, and then those of AMQP
+    /// List the queues: share groups, and then those of AMQP, JMS and STOMP
     List,
-    /// Show a queue's workers, offsets, lag and settings, or the counts of an AMQP queue
+    /// Show a queue's workers, offsets, lag and settings, or the counts of an AMQP, JMS or STOMP queue
     Describe(describe::Arguments),
     /// Change a queue's settings, which may be given before it exists
     Alter(Alter),

@@ -1,4 +1,4 @@
-//! The queues that AMQP's clients declare, as `cwctl queue list` and `describe` show them.
+//! The queues of AMQP, JMS and STOMP, as `cwctl queue list` and `describe` show them.
 
 use std::fmt;
 
