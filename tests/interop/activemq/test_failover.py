@@ -39,6 +39,17 @@ def leader_of(stage, queue):
     return stage.nodes[topic.placement()[0]["leader_id"] - 1]
 
 
+def wait_until_led_as_placed(stage, queue):
+    """Its leader then changes no more, which would close a connection that has no `failover:`."""
+
+    def has_returned():
+        (placed,) = Topic(stage.server.kafka, name=name_of(queue)).placement()
+        return placed["leader_id"] == placed["replica_nodes"][0]
+
+    if len(stage.nodes) > 1:
+        wait_until(has_returned, "the first replica to lead", WAIT_SECONDS)
+
+
 def kill(node):
     node.signal(signal.SIGKILL)
     node.wait()
@@ -144,6 +155,7 @@ def test_a_transacted_mover_moves_each_message_once(stage, kills):
             sent += batch
             mover.wait_for_more(10)
             kill_and_revive(stage, mover, victim)
+        wait_until_led_as_placed(stage, target)
         auditor = stage.session()
         with Receiver(auditor, target) as receiver:
             receiver.wait_until(lambda: {*sent} <= {*receiver.done}, "all to be moved")

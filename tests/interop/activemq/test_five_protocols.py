@@ -42,7 +42,7 @@ class RocketMQ:
         producer.send([Message(body, properties={"origin": origin})])
 
     def read(self, count):
-        options = {"style": "pull", "tags": "*", "start": "first", "retries_max": -1}
+        options = {"style": "pull", "tags": "*", "sql": "", "start": "first", "retries_max": -1}
         consumer = rocketmq.Consumer(*self.common, **self.names, **options)
         return [(it.body, it.properties["origin"]) for it in consumer.wait_for_count(count)]
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::Message;
 use super::fields::{Outcome, java_text, read, take, write_counted};
-use crate::batch::{BatchError, Decompressor};
+use crate::batch::{BatchError, Compression, Decompressor};
 
 /// `None` for a text that is null.
 pub fn decode_text(mut content: &[u8]) -> Outcome<Option<Cow<'_, str>>> {
@@ -20,16 +20,25 @@ pub fn encode_text(text: &str) -> Vec<u8> {
     content
 }
 
-/// The content of a compressed message of that `kind`. Bytes have their length in front.
+/// The content of a compressed message of that `kind`. Bytes have their length in front, and the Java client packs
+/// the rest of its buffer behind them.
 pub fn inflate<'a>(
     kind: u8,
     content: &[u8],
     decompressor: &'a mut Decompressor,
 ) -> Result<&'a [u8], BatchError> {
-    let skipped = if kind == Message::BYTES {
-        size_of::<i32>()
-    } else {
-        0
+    let invalid = |reason| BatchError::Decompression {
+        compression: Compression::Gzip,
+        reason,
     };
-    decompressor.decompress_zlib(content.get(skipped..).unwrap_or_default())
+    if kind != Message::BYTES {
+        return decompressor.decompress_zlib(content);
+    }
+    let (length, packed) = content
+        .split_first_chunk()
+        .ok_or(invalid("it has no length"))?;
+    let plain = decompressor.decompress_zlib(packed)?;
+    plain
+        .get(..u32::from_be_bytes(*length) as usize)
+        .ok_or(invalid("it is shorter than its length"))
 }

@@ -339,6 +339,12 @@ fn a_compressed_body_is_inflated_within_a_limit() {
     assert!(inflate(Message::TEXT, &packed, &mut decompressor).unwrap() == plain);
     assert!(inflate(Message::BYTES, &counted, &mut decompressor).unwrap() == plain);
     assert!(inflate(Message::BYTES, &counted[..3], &mut decompressor).is_err());
+    let [padded, short] = [2, 100_001_u32].map(|it| [&it.to_be_bytes()[..], &packed].concat());
+    assert_eq!(
+        inflate(Message::BYTES, &padded, &mut decompressor).unwrap(),
+        [7, 7]
+    );
+    assert!(inflate(Message::BYTES, &short, &mut decompressor).is_err());
     assert!(
         inflate(
             Message::TEXT,

@@ -20,7 +20,7 @@ use crate::protocols::Broker;
 use crate::protocols::push::{self, Caller};
 use crate::runtime::{self, Lease, RequestKind};
 use crate::services::access::Visitor;
-use crate::services::stations::{ConsumerId, Credit, News, Parcel, Verdict};
+use crate::services::stations::{Claim, ConsumerId, Credit, News, Parcel, Verdict};
 
 /// A protocol's way to tell its client. `R` is what it needs to answer a send.
 pub(in crate::protocols) trait Audience<R> {
@@ -57,6 +57,9 @@ pub(in crate::protocols) struct Client<R> {
     /// Its first, and its next. They begin with the time, since a client that has failed over still has those of its
     /// last connection.
     tags: (i64, Cell<i64>),
+    /// What the commit that is under way accepts.
+    pub(super) committing: RefCell<Vec<Claim>>,
+    has_lost_claims: Cell<bool>,
     topology_version: Cell<u64>,
 }
 
@@ -77,6 +80,8 @@ impl<R> Client<R> {
             consumers: RefCell::default(),
             transactions: RefCell::default(),
             tags: (first_tag, Cell::new(first_tag)),
+            committing: RefCell::default(),
+            has_lost_claims: Cell::new(false),
             topology_version: Cell::new(0),
         }
     }
@@ -178,6 +183,8 @@ impl<R> Client<R> {
                             .into_iter()
                             .for_each(|it| self.answer_send(it, audience));
                     }
+                    // It goes back when the connection ends, which is soon.
+                    News::Delivery(_, parcel, _) if self.may_be_repeat(&parcel) => {}
                     News::Delivery(consumer, parcel, credit) if outcome.is_ok() => {
                         self.take_delivery(consumer, &parcel, credit, audience)
                     }
@@ -191,6 +198,7 @@ impl<R> Client<R> {
                     }
                     // Its client would go on redelivering by itself what is no longer its own.
                     News::Lost => {
+                        self.has_lost_claims.set(true);
                         outcome = Err(Fault::new(
                             Cause::Interrupted,
                             "the leader of one of its queues has changed; connect again",
@@ -202,6 +210,15 @@ impl<R> Client<R> {
                 return fault;
             }
         }
+    }
+
+    /// Whether the client may have this message still. It would take a second copy for poison.
+    fn may_be_repeat(&self, parcel: &Parcel) -> bool {
+        let is_committing =
+            |claim: Claim| self.committing.borrow().iter().any(|it| it.is_like(claim));
+        parcel.claim.is_some_and(|it| {
+            self.has_lost_claims.get() || (parcel.is_redelivered && is_committing(it))
+        })
     }
 
     fn answer_send<A: Audience<R>>(&self, receipt: Receipt<R>, audience: &A) {

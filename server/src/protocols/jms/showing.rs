@@ -103,7 +103,9 @@ fn mourn(headers: Table<'_>, death: Table<'_>) -> TableBuf {
     let cause = match death.get("reason").and_then(Value::as_text) {
         Some("expired") => "Message Expired",
         Some("maxlen") => "Message pushed out by a length limit",
-        _ => "Delivery exceeds redelivery policy limit, or a consumer has rejected the message",
+        _ => {
+            "Delivery exceeds the RedeliveryPolicy's limit, or a consumer has rejected the message"
+        }
     };
     headers
         .entries()

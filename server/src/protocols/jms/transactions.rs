@@ -203,10 +203,13 @@ impl<R> Client<R> {
                 .extract_if(.., |it| has_log(*it))
                 .for_each(|it| work.entry(it).or_default().0.push(message.clone()));
         }
+        self.committing
+            .replace(work.values().flat_map(|it| &it.1).copied().collect());
         let committed = match &fault {
             Some(fault) => Err(CommitError::RolledBack(fault.to_string())),
             None => self.patron.commit(work).await,
         };
+        self.committing.take();
         match committed {
             Ok(()) => {}
             Err(error @ CommitError::InDoubt(_)) => {

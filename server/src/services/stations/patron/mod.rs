@@ -313,6 +313,11 @@ impl<T> Patron<T> {
 }
 
 impl Claim {
+    /// Whether the two are for one message, if perhaps for two deliveries of it.
+    pub(crate) fn is_like(self, other: Self) -> bool {
+        (self.queue, self.slot) == (other.queue, other.slot)
+    }
+
     pub(crate) fn queue(self) -> QueueId {
         self.queue
     }

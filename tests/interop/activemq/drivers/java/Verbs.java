@@ -103,7 +103,10 @@ final class Verbs {
         var id = new XATransactionId();
         id.setGlobalTransactionId(new byte[] {1});
         id.setBranchQualifier(new byte[] {2});
-        connection.createXASession().getXAResource().start(id, XAResource.TMNOFLAGS);
+        var resource = connection.createXASession().getXAResource();
+        // The client does not wait for the answer to a start.
+        resource.start(id, XAResource.TMNOFLAGS);
+        resource.end(id, XAResource.TMSUCCESS);
     }
 
     private List<String> send(ActiveMQSession session, Request request) throws Exception {
