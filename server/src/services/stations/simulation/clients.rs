@@ -198,7 +198,7 @@ impl World {
     fn purge(&mut self, line: LineId) {
         while self.run(Driver::watch) {}
         self.driver.change();
-        self.run(Driver::advance);
+        while self.run(Driver::advance) {}
         let Driver {
             dispatch,
             model,
