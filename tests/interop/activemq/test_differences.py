@@ -87,7 +87,7 @@ def test_a_transaction_that_is_too_large_fails_whole(stage):
 
     def send_and_commit():
         session.send(small, "small")
-        session.send(large, *[bytes(1 << 20)] * 17)
+        session.send(large, *[bytes(1 << 20)] * 19)
         session.commit()
 
     with refusal():

@@ -173,7 +173,7 @@ def test_a_certificate_names_the_user(stage):
 def test_a_quota_slows_its_user_and_refuses_nothing(stage, side):
     queue, user, sent = existing(stage, new_queue), unique("user"), [bytes(10_000)] * 40
     stage.server.add_user(user, [(WRITE, name_of(queue)), (READ, name_of(queue))])
-    stage.server.cwctl("quota", "set", user, f"--{side}-rate", "100000")
+    stage.server.cwctl("quota", "set", user, f"--{side}r-rate", "100000")
     settle(stage.server.kafka)
     session, began = stage.session(options={"prefetchPolicy.all": 2}, user=user), time.monotonic()
 

@@ -72,6 +72,8 @@ impl Maker {
             properties[property] = self.0.bool().then(|| match letter {
                 b'S' => Value::Text(self.bytes(NAME_BYTES_MAX)),
                 b'B' => Value::Integer(Width::U8, self.0.i64(0..256)),
+                b'I' => Value::Integer(Width::I32, self.0.i32(..).into()),
+                b'l' => Value::long(self.0.i64(..)),
                 b'T' => Value::Time(self.0.u64(..)),
                 _ => self.table(2),
             });
@@ -417,7 +419,7 @@ fn a_kafka_client_can_give_properties_and_one_that_does_not_fit_is_left_out() {
         ("timestamp", "-5", None, 0, None),
         ("expiration", "60", Some(Value::text("60")), 0, Some(60)),
         ("expiration", "soon", Some(Value::text("soon")), 0, None),
-        ("reply-to", &long, None, 0, None),
+        ("reply-to", &long, Some(Value::text(&long)), 0, None),
         ("exchange", &long, None, 0, None),
         ("unknown", "1", None, 0, None),
     ];
@@ -499,7 +501,15 @@ fn whatever_is_forged_opens_as_a_message_that_could_have_been_published() {
         let mut frame = Vec::new();
         crate::amqp::put_header(&mut frame, 1, 4, &opened.properties);
         let sent = Properties::decode(&frame[19..frame.len() - 1]);
-        assert_eq!(sent, Ok(opened.properties), "seed {seed}");
+        // AMQP carries neither JMS's properties nor long text.
+        let mut carried = opened.properties;
+        for (property, ..) in PROPERTIES {
+            let is_of_jms = property as usize >= Property::Form as usize;
+            carried[property].take_if(|it| {
+                is_of_jms || matches!(it, Value::Text(text) if text.len() > NAME_BYTES_MAX)
+            });
+        }
+        assert_eq!(sent, Ok(carried), "seed {seed}");
         let again = Message::seal(&opened, TIME);
         assert_eq!(again.open(QUEUE, &mut second), opened, "seed {seed}");
         assert_eq!(again.traits(), message.traits(), "seed {seed}");

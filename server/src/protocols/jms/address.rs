@@ -210,7 +210,7 @@ mod tests {
             "",
             "a,",
             "subscription://c/n",
-            "queue://temp-queue://x",
+            "a,queue://temp-queue://x",
             "topic://ActiveMQ.Advisory.Queue",
         ] {
             assert!(Address::parse(name).list().is_err(), "{name}");

@@ -183,6 +183,7 @@ impl<R> Client<R> {
     }
 
     /// Says whose a subscription is, and what it has asked for. The selector of its bindings may name a connection.
+    /// It is stored, and one that differs ends the subscription, so its form never changes.
     fn signature(&self, wish: &Wish<'_>) -> TableBuf {
         TableBuf::from_iter([
             ("no-local", Value::Boolean(wish.own_prefix.is_some())),

@@ -299,6 +299,15 @@ impl Stock {
             );
         let is_copied = self.is_straggler(entry);
         if is_copied || (is_awaited && has_room && entry.message.is_none()) {
+            // What has been read ahead has to wait for it anyway.
+            if record.size() > AHEAD_BYTES.1 && !self.share.has_room(record.size()) {
+                self.cool();
+            }
+            // Or those that are warmed whatever memory is left would add up, as each comes back before the last.
+            let warm_bytes = || self.lanes.iter().map(|it| it.warm_bytes).sum::<usize>();
+            if !self.share.has_room(record.size()) && warm_bytes() > AHEAD_BYTES.0 {
+                self.cool();
+            }
             self.edit(slot, |entry| {
                 (entry.message, entry.is_copied) = (Some(Message::copied(record)), is_copied)
             });
