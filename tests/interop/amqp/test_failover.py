@@ -3,8 +3,9 @@
 import signal
 
 import pytest
+from pika import spec
 
-from amqp.channel import marked, texts
+from amqp.channel import PRECONDITION_FAILED, marked, texts
 from amqp.load import Publisher, Subscriber
 from amqp.stage import staged
 from harness.topic import Topic, unique
@@ -119,3 +120,21 @@ def test_consumers_are_moved_or_cancelled(stage):
     channel.close()
     other.wait_for_ready(durable, 2)
     assert texts(other.drain(durable)) == ["unacked", "ready"]
+
+
+@on_a_cluster_of_its_own
+def test_a_commit_is_refused_if_its_acks_have_lost_their_leader(stage):
+    queue = stage.queue()
+    leader, others = leader_and_others(stage, queue)
+    stage.admin.send(queue, "acked too late")
+    channel = stage.channel(others[0], confirms=False)
+    channel.tx_select()
+    consumer = channel.consumer(queue)
+    channel.basic_ack(consumer.wait_for(1)[0].tag)
+
+    kill(leader)
+
+    consumer.wait_for(2)
+    with channel.refusal(PRECONDITION_FAILED, spec.Tx.Commit):
+        channel.tx_commit()
+    assert marked(stage.channel(others[1]).take(queue)) == ["acked too late*"]

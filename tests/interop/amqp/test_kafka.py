@@ -6,7 +6,7 @@ from pika.exceptions import NackError
 
 from amqp.channel import PRECONDITION_FAILED, RESOURCE_ERROR, marked, table, texts
 from amqp.servers import OTHER_VHOST
-from amqp.stage import on_one_node, staged
+from amqp.stage import on_one_node, staged, with_each_queue
 from contract import Record
 from harness import samples
 from harness.clients import FRANZ_GO
@@ -114,6 +114,22 @@ def test_a_record_that_kafka_copies_is_the_same_message(stage):
     (original,), (copied,) = channel.take(source.name), channel.take(copy.name)
     assert vars(copied.properties) == vars(original.properties)
     assert (copied.text, copied.headers) == ("body", headers)
+
+
+@with_each_queue
+def test_copies_and_dead_letters_reach_topics_that_have_been_used_as_queues(stage):
+    copies, graves, channel = new_topic(stage), new_topic(stage), stage.channel()
+    queue = stage.queue(x_dead_letter_exchange="", x_dead_letter_routing_key=graves.name)
+    for topic in (copies, graves):
+        channel.send(topic.name, "first")
+    channel.send(queue, "body", headers={"BCC": [copies.name]})
+
+    channel.basic_reject(channel.get(queue).tag, requeue=False)
+
+    kafka = kafka_client(stage)
+    (_, copy), (_, letter) = kafka.consume(copies, 2), kafka.consume(graves, 2)
+    assert (copy.value, letter.value) == (b"body", b"body")
+    assert dict(letter.headers)["x-first-death-queue"] == queue.encode()
 
 
 @staged()

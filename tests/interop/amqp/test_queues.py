@@ -36,6 +36,22 @@ def test_a_declaration_counts_ready_messages_and_consumers(stage):
     ] * 2
 
 
+@with_each_queue
+def test_many_may_declare_one_queue_at_once(stage):
+    clients, arguments = [stage.raw().open() for _ in range(6)], table(x_max_priority=5)
+
+    for queue in (unique("queue") for _ in range(3)):
+        for raw in clients:
+            raw.send(
+                spec.Queue.Declare(queue=queue, durable=stage.plan.is_durable, arguments=arguments)
+            )
+        assert [raw.method().NAME for raw in clients] == ["Queue.DeclareOk"] * len(clients)
+
+    for raw in clients:
+        raw.publish(queue, b"to the same one")
+    stage.admin.wait_for_ready(queue, len(clients))
+
+
 @staged()
 @pytest.mark.parametrize(
     ("name", "change"),
