@@ -12,6 +12,7 @@
 //!
 //! The other modules test what only Corewood promises, and always start Corewood.
 
+mod activemq;
 mod administration;
 mod amqp;
 mod back_end;

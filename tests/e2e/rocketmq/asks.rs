@@ -95,7 +95,7 @@ pub fn create(topic: &str) -> Ask {
     ask.with("readQueueNums", 1).with("writeQueueNums", 1)
 }
 
-fn beat(heartbeat: &Heartbeat) -> Ask {
+pub fn beat(heartbeat: &Heartbeat) -> Ask {
     Ask::new(request::HEARTBEAT).with_body(&bodies::encode(heartbeat))
 }
 

@@ -163,12 +163,12 @@ async fn a_bad_request_is_refused_with_its_reason_and_stores_nothing() {
     let mut client = Client::with_topic(&server).await;
     let absent = [Queue("t", 1), Queue("t", -1), Queue("u", 0)];
     let absent = Vec::from(absent.map(|it| (it.send("a"), "no ")));
-    let sql = T.pull(0).with("expressionType", "SQL92");
+    let unknown = T.pull(0).with("expressionType", "REGEX");
     let refusals = [
         (MESSAGE_ILLEGAL, bad_messages()),
         (INVALID_PARAMETER, bad_parameters()),
         (NO_TOPIC, absent),
-        (BAD_FILTER, vec![(sql, "SQL92")]),
+        (BAD_FILTER, vec![(unknown, "TAG or SQL92")]),
     ];
     for (code, asks) in refusals {
         for (ask, phrase) in asks {

@@ -5,6 +5,7 @@ mod access;
 mod asks;
 pub mod client;
 mod cluster;
+mod filters;
 mod frames;
 mod halves;
 mod locks;
