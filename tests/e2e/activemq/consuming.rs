@@ -1,13 +1,15 @@
 //! What consumers get as they come and go, pull, and refuse messages.
 
 use std::collections::BTreeSet;
-use std::time::Instant;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use corewood_wire::amqp::Method;
+use tokio::time::sleep;
 
 use super::Protocol::{OpenWire, Stomp};
 use super::asks::{
-    Ask, DURABLE, NO_LOCAL, News, PREFETCH, Verb, consume, disconnect, send, subscribe, unsubscribe,
+    Ask, BROWSER, DURABLE, NO_LOCAL, News, PREFETCH, Verb, begin, commit, consume, disconnect,
+    send, subscribe, unsubscribe,
 };
 use super::client::Client;
 use super::{BOTH, setup};
@@ -188,4 +190,41 @@ async fn a_timed_pull_from_a_wildcard_without_queues_waits_for_one() {
     client.pull(consumer, 600_000).await;
     client.succeed(&send("/queue/w.new", "first")).await;
     assert_eq!(client.receive().await, b"first");
+}
+
+#[tokio::test]
+async fn a_browser_of_a_wildcard_ends_when_its_last_queue_is_deleted() {
+    let server = setup().start().await;
+    let mut client = Client::of(&server, OpenWire).await;
+    for body in ["first", "second"] {
+        client.succeed(&send("/queue/w.a", body)).await;
+    }
+    let browse = consume("/queue/w.*").with(BROWSER, true).with(PREFETCH, 1);
+    client.succeed(&browse).await;
+    assert_eq!(client.receive().await, b"first");
+
+    client.succeed(&Ask::new(Verb::Delete, "/queue/w.a")).await;
+    assert_eq!(client.dispatch().await, None);
+}
+
+#[tokio::test]
+async fn the_lifetime_of_a_message_in_a_transaction_does_not_begin_again_at_the_commit() {
+    const LIFETIME: Duration = Duration::from_secs(1);
+    let server = setup().start().await;
+    let mut client = Client::of(&server, Stomp).await;
+    client.succeed(&send("/queue/q", "before")).await;
+    let end = SystemTime::now() + LIFETIME;
+    let expires = end.duration_since(UNIX_EPOCH).unwrap().as_millis();
+    let late = send("/queue/q", "late").with("expires", expires);
+    for ask in [begin(), late.transacted()] {
+        client.succeed(&ask).await;
+    }
+    sleep(LIFETIME / 2).await;
+    client.succeed(&commit()).await;
+    sleep(LIFETIME * 6 / 10).await;
+    client.succeed(&send("/queue/q", "after")).await;
+
+    client.succeed(&consume("/queue/q")).await;
+    assert_eq!(client.receive().await, b"before");
+    assert_eq!(client.receive().await, b"after");
 }

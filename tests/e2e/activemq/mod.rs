@@ -7,6 +7,7 @@ mod consuming;
 mod frames;
 mod limits;
 mod openwire;
+mod shown;
 mod stomp;
 mod transactions;
 

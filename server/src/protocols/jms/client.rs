@@ -193,6 +193,11 @@ impl<R> Client<R> {
                         audience.dry(consumer)
                     }
                     News::Dry(..) => {}
+                    News::Cancelled(consumer, queue) if self.is_browsing(consumer, queue) => {
+                        if self.take_dry(consumer, queue) {
+                            audience.dry(consumer);
+                        }
+                    }
                     News::Cancelled(consumer, queue) => {
                         outcome = outcome.and(self.take_cancel(consumer, queue))
                     }
@@ -274,12 +279,12 @@ impl<R> Client<R> {
             (parcel, credit),
             (&queue, consumer.is_topic),
             |shown| {
-                // Its queue counts its lifetime from its arrival, and so cannot know that it has come too late.
+                // Its queue counts its lifetime from its arrival, which for one of a transaction is the commit.
                 if shown
                     .envelope
                     .properties
                     .number(Property::ExpiresAt)
-                    .is_some_and(|it| it < parcel.message.time.0)
+                    .is_some_and(|it| it < runtime::now().0)
                 {
                     self.patron.settle(parcel.claim.as_slice(), Verdict::Expire);
                     self.patron.pass(&[credit]);

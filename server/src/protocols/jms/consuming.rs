@@ -331,6 +331,14 @@ impl<R> Client<R> {
         }
     }
 
+    /// Whether that is the queue which a browser of several has come to.
+    pub(super) fn is_browsing(&self, id: ConsumerId, queue: QueueId) -> bool {
+        let is_at = |it: &Consumer| {
+            it.terms.browses && !it.patterns.is_empty() && it.sources.keys().next() == Some(&queue)
+        };
+        self.consumers.borrow().get(&id).is_some_and(is_at)
+    }
+
     /// One queue has nothing more for a consumer. Gives whether none has.
     pub(super) fn take_dry(&self, id: ConsumerId, queue: QueueId) -> bool {
         let consumers = &mut *self.consumers.borrow_mut();

@@ -4,11 +4,15 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 const OVERDRAFT_BYTES: usize = 4 << 20;
+/// Each user may have this much however far others have overdrawn, while all of those together are within an eighth.
+const PITTANCE_BYTES: usize = 64 << 10;
 
 #[derive(Debug)]
 pub(super) struct Memory {
     pub capacity: usize,
     pub used: Cell<usize>,
+    /// The part of that which is within each user's pittance.
+    pittances: Cell<usize>,
 }
 
 /// What one user has of it, until this is dropped.
@@ -23,6 +27,7 @@ impl Memory {
         Rc::new(Self {
             capacity,
             used: Cell::new(0),
+            pittances: Cell::new(0),
         })
     }
 
@@ -38,7 +43,9 @@ impl Share {
     /// It may have half of what the others leave, so that none keeps another from starting.
     pub(crate) fn has_room(&self, bytes: usize) -> bool {
         let spare = self.memory.capacity.saturating_sub(self.memory.used.get());
-        bytes <= spare && (self.bytes == 0 || self.bytes + bytes <= spare - bytes)
+        (bytes <= spare && (self.bytes == 0 || self.bytes + bytes <= spare - bytes))
+            || (self.bytes + bytes <= PITTANCE_BYTES
+                && self.memory.pittances.get() + bytes <= self.memory.capacity / 8)
     }
 
     /// Whether what has to go on at any rate has taken as much beyond the limit as it may.
@@ -47,13 +54,19 @@ impl Share {
     }
 
     pub(crate) fn add(&mut self, bytes: usize) {
-        self.bytes += bytes;
-        self.memory.used.update(|used| used + bytes);
+        self.resize(self.bytes + bytes);
     }
 
     pub(crate) fn remove(&mut self, bytes: usize) {
-        self.bytes -= bytes;
-        self.memory.used.update(|used| used - bytes);
+        self.resize(self.bytes - bytes);
+    }
+
+    fn resize(&mut self, new: usize) {
+        let old = std::mem::replace(&mut self.bytes, new);
+        self.memory.used.update(|it| it - old + new);
+        self.memory
+            .pittances
+            .update(|it| it - old.min(PITTANCE_BYTES) + new.min(PITTANCE_BYTES));
     }
 }
 

@@ -91,6 +91,8 @@ struct Line<T> {
     pending: BTreeMap<Ticket, (Instant, Pending<T>)>,
     consumers: BTreeMap<ConsumerId, Terms>,
     held_count: usize,
+    /// That is told once its queue is known to be still there.
+    has_lost_pulls: bool,
     was_used: bool,
 }
 
@@ -158,6 +160,7 @@ impl<T> Patron<T> {
                 pending: BTreeMap::new(),
                 consumers: BTreeMap::new(),
                 held_count: 0,
+                has_lost_pulls: false,
                 was_used: true,
                 wire,
             }

@@ -59,6 +59,9 @@ impl<T> Patron<T> {
         match event {
             Event::Opened => {
                 (line.is_open, line.retry_wait) = (true, RETRY_WAITS.0);
+                self.news
+                    .borrow_mut()
+                    .extend(std::mem::take(&mut line.has_lost_pulls).then_some(News::Lost));
                 line.pending
                     .retain(|_, it| !matches!(it.1, Pending::Ask(_, None)));
                 for (&consumer, terms) in &line.consumers {
@@ -152,8 +155,10 @@ impl<T> Patron<T> {
 
     fn rest(&self, queue: QueueId, line: &mut Line<T>) {
         if line.is_open {
-            let is_lost = line.held_count > 0 || line.consumers.values().any(|it| it.pulls);
-            self.news.borrow_mut().extend(is_lost.then_some(News::Lost));
+            line.has_lost_pulls = line.consumers.values().any(|it| it.pulls);
+            self.news
+                .borrow_mut()
+                .extend((line.held_count > 0).then_some(News::Lost));
             for (ticket, (deadline, pending)) in std::mem::take(&mut line.pending) {
                 match pending {
                     Pending::Once(_, asker) => drop(asker.send(Err(Refusal::Interrupted))),

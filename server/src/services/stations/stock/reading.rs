@@ -99,6 +99,8 @@ impl Stock {
                 .done_before
                 .is_some_and(|it| self.done_bytes - it > STRAGGLING_BYTES)
             && self.copied_bytes + ENTRY_BYTES + entry.body_bytes as usize <= COPIED_BYTES_MAX
+            // Copies stay, so they must leave room for what other consumers are waiting for.
+            && self.share.has_room(ENTRY_BYTES + entry.body_bytes as usize + AHEAD_BYTES.1)
     }
 
     /// Where `source` has to be read to count what is new.
@@ -301,11 +303,6 @@ impl Stock {
         if is_copied || (is_awaited && has_room && entry.message.is_none()) {
             // What has been read ahead has to wait for it anyway.
             if record.size() > AHEAD_BYTES.1 && !self.share.has_room(record.size()) {
-                self.cool();
-            }
-            // Or those that are warmed whatever memory is left would add up, as each comes back before the last.
-            let warm_bytes = || self.lanes.iter().map(|it| it.warm_bytes).sum::<usize>();
-            if !self.share.has_room(record.size()) && warm_bytes() > AHEAD_BYTES.0 {
                 self.cool();
             }
             self.edit(slot, |entry| {
