@@ -88,7 +88,9 @@ pub enum Error {
     #[error("queue {queue} does not exist; `cwctl queue list` shows those that do")]
     NoQueue { queue: String },
 
-    #[error("{queue} is an AMQP queue, which cwctl only shows; change it with an AMQP or JMS client")]
+    #[error(
+        "{queue} is an AMQP queue, which cwctl only shows; change it with an AMQP or JMS client"
+    )]
     NamedQueue { queue: String },
 
     #[error("several virtual hosts have a queue {queue}; choose one with --vhost")]
