@@ -148,11 +148,15 @@ impl Budget {
         }
     }
 
-    /// Gives a lease for a request, or a place in line for one.
+    /// Gives a lease for a request, or a place in line for one. What costs nothing does not wait: it may be
+    /// the rest of a message whose lease those in line are waiting for.
     pub(super) fn request(&self, bytes: usize) -> Result<Lease, oneshot::Receiver<Lease>> {
         let class = usize::from(bytes > SMALL_BYTES_MAX) + usize::from(bytes > MEDIUM_BYTES_MAX);
         let pool = &self.requests[class];
-        pool.acquire(bytes.min(pool.capacity))
+        match bytes {
+            0 => Ok(pool.charge(0)),
+            _ => pool.acquire(bytes.min(pool.capacity)),
+        }
     }
 
     /// Waits for a lease on a request that comes in many frames.
@@ -392,6 +396,14 @@ mod tests {
         assert!(budget.session(1).is_none());
         assert!(first.try_resize(all - 1));
         assert!(budget.session(1).is_some() && budget.session(2).is_none());
+    }
+
+    #[test]
+    fn a_request_that_costs_nothing_passes_the_line() {
+        let budget = Budget::new(MemoryPlan::new(64 << 20));
+        let all = Vec::from_iter((0..64).map(|_| budget.request(SMALL_BYTES_MAX)));
+        assert!(all[63].is_err() && budget.request(1).is_err());
+        assert!(budget.request(0).is_ok());
     }
 
     #[test]
