@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use corewood_storage::LogId;
 use futures_util::future::join_all;
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::spawn_local;
@@ -157,6 +158,14 @@ impl Hub {
             (Some(_), Some(core)) => Place::Core(core),
             _ => Place::Unknown,
         }
+    }
+
+    /// Whether a queue that has had a station is deleted, or about to be: its log goes before its entry.
+    pub(super) fn has_ended(&self, queue: QueueId) -> bool {
+        let catalog = self.partitions.catalog();
+        let lacks = |log: LogId| catalog.by_id(log.topic).is_none();
+        let queue = catalog.topology.queue(queue);
+        queue.is_none_or(|it| it.home.log().is_some_and(lacks))
     }
 
     /// The queues that this node is to serve, with their counts if it does.

@@ -181,6 +181,8 @@ pub(super) enum Event {
     Closed,
     /// A pull is over, and has not had all that it asked for.
     Dry(ConsumerId),
+    /// As `Closed`, but with the queue itself. The patron's core may not know of that yet.
+    Deleted,
 }
 
 impl Terms {

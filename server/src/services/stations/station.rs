@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use super::dispatch::Dispatch;
 use super::hub::Hub;
-use super::orders::{LineId, Order};
+use super::orders::{Event, LineId, Order};
 use crate::runtime;
 use crate::services::machine::milliseconds;
 
@@ -52,7 +52,11 @@ impl Drop for OpenStation {
         {
             stations.borrow_mut().remove(&id);
         }
-        self.dispatch.borrow_mut().end();
+        let farewell = match self.hub.has_ended(id) {
+            true => Event::Deleted,
+            false => Event::Closed,
+        };
+        self.dispatch.borrow_mut().end(&farewell);
         self.send_events();
     }
 }

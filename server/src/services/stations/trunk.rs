@@ -177,7 +177,9 @@ impl Guests {
                         Event::Published(ticket, _) | Event::Answer(ticket, _) => {
                             _ = self.leases.borrow_mut().remove(&(line, ticket))
                         }
-                        Event::Closed => self.leases.borrow_mut().retain(|key, _| key.0 != line),
+                        Event::Closed | Event::Deleted => {
+                            self.leases.borrow_mut().retain(|key, _| key.0 != line)
+                        }
                         _ => {}
                     }
                     trunk.put(Item::Event(line, event));

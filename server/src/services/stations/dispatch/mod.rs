@@ -151,9 +151,9 @@ impl Dispatch {
     }
 
     /// Tells every line that the station is no more.
-    pub(super) fn end(&mut self) {
+    pub(super) fn end(&mut self, farewell: &Event) {
         self.events
-            .extend(self.consumers.lines().map(|line| (line, Event::Closed)));
+            .extend(self.consumers.lines().map(|line| (line, farewell.clone())));
     }
 
     fn is_over_limit(&self, more: Amount) -> bool {

@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::commit::Work;
-use super::hub::{Hub, Place, Tray, Wire};
+use super::hub::{Hub, Tray, Wire};
 use super::orders::{Ask, ConsumerId, Counts, Order, Part, Refusal, Slot, Terms, Ticket, Verdict};
 use crate::cluster::topology::QueueId;
 
@@ -91,8 +91,6 @@ struct Line<T> {
     pending: BTreeMap<Ticket, (Instant, Pending<T>)>,
     consumers: BTreeMap<ConsumerId, Terms>,
     held_count: usize,
-    /// That is told once its queue is known to be still there.
-    has_lost_pulls: bool,
     was_used: bool,
 }
 
@@ -160,7 +158,6 @@ impl<T> Patron<T> {
                 pending: BTreeMap::new(),
                 consumers: BTreeMap::new(),
                 held_count: 0,
-                has_lost_pulls: false,
                 was_used: true,
                 wire,
             }
@@ -235,7 +232,7 @@ impl<T> Patron<T> {
             .borrow()
             .get(&claim.queue)
             .is_some_and(|it| it.is(claim.line))
-            || self.hub.locate(claim.queue) == Place::Deleted
+            || self.hub.has_ended(claim.queue)
     }
 
     pub(super) async fn prepare(

@@ -59,9 +59,6 @@ impl<T> Patron<T> {
         match event {
             Event::Opened => {
                 (line.is_open, line.retry_wait) = (true, RETRY_WAITS.0);
-                self.news
-                    .borrow_mut()
-                    .extend(std::mem::take(&mut line.has_lost_pulls).then_some(News::Lost));
                 line.pending
                     .retain(|_, it| !matches!(it.1, Pending::Ask(_, None)));
                 for (&consumer, terms) in &line.consumers {
@@ -105,7 +102,7 @@ impl<T> Patron<T> {
                     credit,
                 ));
             }
-            Event::Closed if self.hub.locate(queue) == Place::Deleted => {
+            Event::Closed | Event::Deleted if self.hub.locate(queue) == Place::Deleted => {
                 let mut line = lines.remove(&queue).expect("it was just seen");
                 for (_, pending) in std::mem::take(&mut line.pending).into_values() {
                     self.conclude((queue, &mut line), pending, Err(Refusal::Gone));
@@ -117,6 +114,11 @@ impl<T> Patron<T> {
                 );
             }
             Event::Closed => self.rest(queue, line),
+            // Nothing is lost that another could take over. The line ends when this core has heard too.
+            Event::Deleted => {
+                line.is_open = false;
+                self.rest(queue, line);
+            }
             Event::Dry(consumer) => self.news.borrow_mut().push(News::Dry(consumer, queue)),
         }
     }
@@ -154,11 +156,9 @@ impl<T> Patron<T> {
     }
 
     fn rest(&self, queue: QueueId, line: &mut Line<T>) {
-        if line.is_open {
-            line.has_lost_pulls = line.consumers.values().any(|it| it.pulls);
-            self.news
-                .borrow_mut()
-                .extend((line.held_count > 0).then_some(News::Lost));
+        if line.is_open && !self.hub.has_ended(queue) {
+            let is_lost = line.held_count > 0 || line.consumers.values().any(|it| it.pulls);
+            self.news.borrow_mut().extend(is_lost.then_some(News::Lost));
             for (ticket, (deadline, pending)) in std::mem::take(&mut line.pending) {
                 match pending {
                     Pending::Once(_, asker) => drop(asker.send(Err(Refusal::Interrupted))),

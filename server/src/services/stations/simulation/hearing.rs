@@ -98,7 +98,7 @@ impl World {
                     self.take_dry(consumer);
                     continue;
                 }
-                Event::Closed => panic!("the station has ended"),
+                Event::Closed | Event::Deleted => panic!("the station has ended"),
                 Event::Delivery(consumer, delivery) => {
                     self.take_delivery(line, Some(consumer), &delivery);
                     continue;
