@@ -171,17 +171,17 @@ def test_a_certificate_names_the_user(stage):
 @staged(["6"], nodes=[1], secured=True)
 @pytest.mark.parametrize("side", ["produce", "consume"])
 def test_a_quota_slows_its_user_and_refuses_nothing(stage, side):
-    queue, user, sent = existing(stage, new_queue), unique("user"), [bytes(10_000)] * 40
+    queue, user, sent = existing(stage, new_queue), unique("user"), [bytes(100_000)] * 50
     stage.server.add_user(user, [(WRITE, name_of(queue)), (READ, name_of(queue))])
-    stage.server.cwctl("quota", "set", user, f"--{side}r-rate", "100000")
+    stage.server.cwctl("quota", "set", user, f"--{side}r-rate", "1000000")
     settle(stage.server.kafka)
     session, began = stage.session(options={"prefetchPolicy.all": 2}, user=user), time.monotonic()
 
     session.send(queue, *sent)
     got = session.consumer(queue).take(len(sent))
 
-    # Four seconds' worth, of which a client may be one ahead.
-    assert time.monotonic() - began > 2
+    # Five seconds' worth. A client may be one ahead, and a consumer a further 512 KiB.
+    assert time.monotonic() - began > 3
     assert bodies(got) == sent
 
 

@@ -129,7 +129,7 @@ INTENDED = [
         ["reconciling"],
         {r"members\[member 1\]\.assignment\..*\.partitions": [0]},
     ),
-    Intended("APIs and features", "ApiVersions", ["versions"], {r"api_keys\[1100[0-2]\]": ...}),
+    Intended("APIs and features", "ApiVersions", ["versions"], {r"api_keys\[1100[0-3]\]": ...}),
     Intended(
         "Malformed records",
         "Produce",
