@@ -63,10 +63,11 @@ def test_a_full_queue_in_memory_blocks_and_then_refuses(stage):
         fill()
     hasty = stage.channel(confirms=False)
     with hasty.refusal(RESOURCE_ERROR, spec.Basic.Publish):
-        hasty.send(queue, *[body] * 30)
+        hasty.send(queue, *[b"h" * len(body)] * 30)
 
     assert hasty.heard(spec.Connection.Blocked)
-    assert len(channel.drain(queue)) == len(confirmed) > 0
+    # Those of its messages that still wait get in when there is room.
+    assert sum(it.body == body for it in channel.drain(queue)) == len(confirmed) > 0
     channel.send(queue, body)
 
 
