@@ -79,6 +79,11 @@ impl Sequence {
     pub fn advance(self, records: i32) -> Self {
         Self(self.0.wrapping_add(records) & i32::MAX)
     }
+
+    /// How many records it takes to advance from `earlier` to this.
+    pub fn since(self, earlier: Self) -> u32 {
+        (self.0.wrapping_sub(earlier.0) & i32::MAX).unsigned_abs()
+    }
 }
 
 /// One life of a producer. A later epoch fences off the earlier ones.

@@ -28,6 +28,8 @@ pub(crate) struct Append {
     part: Option<Box<Part>>,
     /// Records have been taken out of it to be held, under the offsets that it gets.
     has_gaps: bool,
+    /// So an earlier attempt may have had gaps, even if this has none.
+    topic_has_delays: bool,
     /// The records and bytes that a client has sent, delayed ones included.
     sent: (u32, u32),
 }
@@ -55,6 +57,7 @@ impl Append {
             sent: (0, 0),
             part: None,
             has_gaps: false,
+            topic_has_delays: hosted.settings.delays,
             batch,
             target,
         }
@@ -93,6 +96,17 @@ impl Append {
 pub(crate) struct Stored {
     pub appended: Appended,
     pub log_start: Offset,
+}
+
+impl Stored {
+    /// Fails if the place is not the batch's own.
+    fn placed(self, may_have_gaps: bool) -> Outcome {
+        match (self.appended.is_later, may_have_gaps) {
+            (false, _) => Ok(self),
+            (true, false) => Err(PartitionError::Repeated),
+            (true, true) => Err(PartitionError::RepeatedWithDelays),
+        }
+    }
 }
 
 /// Who must have a batch before it is acknowledged.
@@ -162,6 +176,7 @@ impl Partitions {
             sent: (batch.header().record_count() as u32, batch.size() as u32),
             part: None,
             has_gaps: false,
+            topic_has_delays: settings.delays,
             batch,
             target,
         })
@@ -220,7 +235,9 @@ impl Partitions {
         let arrived = Instant::now();
         for (index, append) in share.into_iter().enumerate() {
             let (this, tally, target) = (self.clone(), tally.clone(), append.target);
-            let answer = move |outcome| {
+            let may_have_gaps = append.has_gaps || append.topic_has_delays;
+            let answer = move |outcome: Outcome| {
+                let outcome = outcome.and_then(|stored| stored.placed(may_have_gaps));
                 let tally = &mut *tally.borrow_mut();
                 tally.outcomes[index] = Some(outcome);
                 tally.missing -= 1;

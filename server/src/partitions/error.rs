@@ -18,6 +18,11 @@ pub(crate) enum PartitionError {
     TooFewAfterAppend,
     #[error("the other replicas have not answered in time")]
     TimedOut,
+    /// It is as safe as was asked for.
+    #[error("the batch was stored before, at an offset that is forgotten")]
+    Repeated,
+    #[error("the batch was sent before, and it is too late to tell whether its delays were stored")]
+    RepeatedWithDelays,
     #[error("the transaction has ended")]
     TransactionOver,
     #[error("the partition's held messages or queues have not been loaded on this node")]

@@ -8,14 +8,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::ProducerError;
 
-/// Kafka's clients keep at most this many batches in flight to one partition.
+/// Kafka's clients keep at most this many batches in flight on one connection.
 const BATCHES_REMEMBERED: usize = 5;
+/// Sequences wrap, so one that is further back than this cannot be told from one that is ahead.
+const UNBROKEN_MAX: u32 = 1 << 30;
 
 /// Where a batch went.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Appended {
     pub base_offset: Offset,
     pub max_timestamp: Timestamp,
+    /// It repeats a batch whose place is forgotten, and this is the place of a later one.
+    pub is_later: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -31,7 +35,26 @@ pub(crate) struct Producer {
 struct Remembered {
     first: Sequence,
     last: Sequence,
-    appended: Appended,
+    /// How many sequences directly before `first` the log has taken.
+    unbroken: u32,
+    base_offset: Offset,
+    max_timestamp: Timestamp,
+}
+
+impl Remembered {
+    fn appended(&self, is_later: bool) -> Appended {
+        Appended {
+            base_offset: self.base_offset,
+            max_timestamp: self.max_timestamp,
+            is_later,
+        }
+    }
+
+    /// Whether the log has taken all of these sequences before this batch.
+    fn follows(&self, first: Sequence, last: Sequence) -> bool {
+        let back = self.first.since(first);
+        back <= self.unbroken && (1..=back).contains(&self.first.since(last))
+    }
 }
 
 /// What a batch is, to the log that it was sent to.
@@ -93,7 +116,13 @@ impl Producers {
         let (found, last) = (header.base_sequence(), header.last_sequence());
         let mut earlier = batches.iter();
         if let Some(original) = earlier.find(|batch| (batch.first, batch.last) == (found, last)) {
-            return Ok(Novelty::Duplicate(original.appended));
+            return Ok(Novelty::Duplicate(original.appended(false)));
+        }
+        // The Java client goes on with a new leader while a batch still waits for the old one's answer.
+        if let Some(oldest) = batches.first().filter(|it| it.follows(found, last))
+            && producer != ProducerId::RELEASER
+        {
+            return Ok(Novelty::Duplicate(oldest.appended(true)));
         }
         let expected = batches
             .last()
@@ -146,13 +175,17 @@ impl Producers {
             producer.batches.remove(0);
         }
         (producer.epoch, producer.wrote_at) = (epoch, now);
+        let first = header.base_sequence();
+        let previous = producer.batches.last();
+        let unbroken = previous
+            .filter(|it| it.last.advance(1) == first)
+            .map_or(0, |it| it.unbroken + first.since(it.first));
         producer.batches.push(Remembered {
-            first: header.base_sequence(),
+            first,
             last: header.last_sequence(),
-            appended: Appended {
-                base_offset: header.base_offset(),
-                max_timestamp: header.max_timestamp(),
-            },
+            unbroken: unbroken.min(UNBROKEN_MAX),
+            base_offset: header.base_offset(),
+            max_timestamp: header.max_timestamp(),
         });
     }
 
@@ -182,9 +215,7 @@ impl Producers {
     /// Forgets the batches from `end` on, and the producers of which that leaves none.
     pub(crate) fn truncate(&mut self, end: Offset) {
         self.0.retain(|_, producer| {
-            producer
-                .batches
-                .retain(|batch| batch.appended.base_offset < end);
+            producer.batches.retain(|batch| batch.base_offset < end);
             !producer.batches.is_empty()
         });
     }
@@ -192,13 +223,13 @@ impl Producers {
     /// The base offsets of the batches whose retries would be recognised.
     pub(crate) fn remembered(&self) -> impl Iterator<Item = Offset> {
         let batches = self.0.values().flat_map(|it| &it.batches);
-        batches.map(|batch| batch.appended.base_offset)
+        batches.map(|batch| batch.base_offset)
     }
 
     /// The base offset of each producer's last batch.
     pub(crate) fn last_batches(&self) -> impl Iterator<Item = Offset> {
         let last = self.0.values().filter_map(|it| it.batches.last());
-        last.map(|batch| batch.appended.base_offset)
+        last.map(|batch| batch.base_offset)
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -263,9 +294,35 @@ mod tests {
             panic!("the fifth last batch was forgotten");
         };
         assert_eq!(original.base_offset, Offset(2));
-        assert_eq!(expected_sequence(&producers, 1, 0), 12);
+        assert!(!original.is_later);
         assert_eq!(expected_sequence(&producers, 1, 13), 12);
         assert_eq!(producers.check(&header(1, 12, 0)), Ok(Novelty::New));
+    }
+
+    fn is_old_duplicate(producers: &Producers, sequence: i32) -> bool {
+        let verdict = producers.check(&header(1, sequence, 0));
+        matches!(verdict, Ok(Novelty::Duplicate(it)) if it.is_later)
+    }
+
+    #[test]
+    fn an_older_batch_is_a_duplicate_only_if_the_log_has_taken_all_of_it() {
+        let known = |producers: &Producers| {
+            Vec::from_iter((0..40).filter(|it| is_old_duplicate(producers, *it)))
+        };
+        // What came before the log knew the producer may never have arrived.
+        assert_eq!(known(&after((10..24).step_by(2))), [10, 11, 12]);
+        assert_eq!(known(&after([0, 2, 10, 12, 14, 16, 18, 20])), [10]);
+
+        let mut truncated = after([0, 2, 4, 6, 8, 20, 22]);
+        truncated.truncate(Offset(20));
+        assert_eq!(known(&truncated), [0, 1, 2]);
+
+        let mut bumped = after((0..20).step_by(2));
+        bumped.observe(&header(2, 0, 20), Timestamp(100));
+        assert_eq!(expected_sequence(&bumped, 2, i32::MAX - 1), 2);
+
+        let wrapped = after([i32::MAX - 2, i32::MAX, 1, 3, 5, 7, 9]);
+        assert!(is_old_duplicate(&wrapped, i32::MAX) && !is_old_duplicate(&wrapped, i32::MAX - 4));
     }
 
     #[test]

@@ -73,6 +73,7 @@ impl Placed {
         Appended {
             base_offset: self.batch.header().base_offset(),
             max_timestamp: self.batch.header().max_timestamp(),
+            is_later: false,
         }
     }
 

@@ -74,8 +74,24 @@ async fn the_last_five_batches_are_known_as_duplicates() {
     for sequence in (2..12).step_by(2) {
         assert_eq!(producer.send(0, sequence, 2).await, Ok(sequence.into()));
     }
-    assert_eq!(producer.send(0, 0, 2).await, OUT_OF_ORDER);
     assert_eq!(producer.stored_records().await, 12);
+}
+
+#[tokio::test]
+async fn an_older_batch_is_known_as_a_duplicate_without_its_offset_unless_it_may_have_had_delays() {
+    let broker = Broker::start().await;
+    let duplicate = Err(ErrorCode::DUPLICATE_SEQUENCE_NUMBER);
+    for (delays, answer) in [("false", duplicate), ("true", OUT_OF_ORDER)] {
+        let mut producer = Producer::new(&broker).await;
+        let settings = [("delayed.delivery.enable", delays)];
+        producer.topic = producer.session.create_configured(&settings).await;
+        for sequence in 10..20 {
+            assert!(producer.send(0, sequence, 1).await.is_ok());
+        }
+        assert_eq!(producer.send(0, 10, 1).await, answer);
+        assert_eq!(producer.send(0, 9, 1).await, OUT_OF_ORDER);
+        assert_eq!(producer.send(0, 20, 1).await, Ok(10));
+    }
 }
 
 #[tokio::test]

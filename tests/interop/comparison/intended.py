@@ -10,6 +10,7 @@ ILLEGAL_SASL_STATE = 34
 UNSUPPORTED_VERSION = 35
 INVALID_CONFIG = 40
 INVALID_REQUEST = 42
+DUPLICATE_SEQUENCE_NUMBER = 46
 SASL_AUTHENTICATION_FAILED = 58
 FETCH_SESSION_ID_NOT_FOUND = 70
 UNSUPPORTED_COMPRESSION_TYPE = 76
@@ -97,6 +98,12 @@ UNKNOWN_KINDS = ["unknown resource type", "unknown pattern type"]
 NOT_CLOSED: dict[str, object] = {"connection": "absent"}
 
 INTENDED = [
+    Intended(
+        "A retry of a batch [before the last five](delivery.md#late-retries)",
+        "Produce",
+        ["forgotten duplicate"],
+        {"error_code": DUPLICATE_SEQUENCE_NUMBER},
+    ),
     Intended(
         "APIs and features",
         "ApiVersions",

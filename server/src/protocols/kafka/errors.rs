@@ -61,6 +61,9 @@ pub(super) fn partition_error_code(error: &PartitionError) -> ErrorCode {
         PartitionError::TooFewReplicas => ErrorCode::NOT_ENOUGH_REPLICAS,
         PartitionError::TooFewAfterAppend => ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND,
         PartitionError::TimedOut => ErrorCode::REQUEST_TIMED_OUT,
+        // Producers take this for success.
+        PartitionError::Repeated => ErrorCode::DUPLICATE_SEQUENCE_NUMBER,
+        PartitionError::RepeatedWithDelays => ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
         // The producer sends it again, and then hears why from the coordinator.
         PartitionError::TransactionOver => ErrorCode::NOT_ENOUGH_REPLICAS,
     }

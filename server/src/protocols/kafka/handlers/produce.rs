@@ -132,7 +132,8 @@ pub(in super::super) async fn begin(
             }
         }
         for (answer, sent) in answers(&mut response).zip(sent) {
-            sequences.answered(sent, answer.error_code == ErrorCode::NONE);
+            let acknowledgements = [ErrorCode::NONE, ErrorCode::DUPLICATE_SEQUENCE_NUMBER];
+            sequences.answered(sent, acknowledgements.contains(&answer.error_code));
         }
         if acks != 0 {
             let frame = header.encode_response::<ProduceRequest>(&response);
