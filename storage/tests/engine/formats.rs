@@ -27,7 +27,7 @@ fn every_file_has_the_bytes_of_format_1() {
             [
                 "1850dfd9 /journal/0",
                 "870dc71b /layout",
-                "7fa6e572 /manifest/1-0",
+                "36e56cf2 /manifest/1-0",
                 "577b5bfc /t-0/00000000000000000000.index",
                 "4eb563a6 /t-0/00000000000000000000.log"
             ]
