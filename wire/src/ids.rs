@@ -73,6 +73,15 @@ impl ProducerId {
     pub const RELEASER: Self = Self(i64::MAX);
 }
 
+impl Timestamp {
+    /// The first time at which all of `delay_ms` is over. Some of the present millisecond has passed,
+    /// and that must not count.
+    #[must_use]
+    pub fn after(self, delay_ms: i64) -> Self {
+        Self(self.0 + delay_ms + 1)
+    }
+}
+
 impl Sequence {
     /// The sequence `records` later. Sequences wrap from `i32::MAX` to 0.
     #[must_use]

@@ -253,10 +253,7 @@ impl<R> Client<R> {
             };
             for number in 0..count / targets.len() {
                 let delay = delays.as_ref().map(|it| it[number]);
-                // Some of the present millisecond has passed, and that must not count.
-                let due = delay
-                    .filter(|it| *it > 0)
-                    .map(|it| Timestamp(now.0 + it + 1));
+                let due = delay.filter(|it| *it > 0).map(|it| now.after(it));
                 messages.push(Outgoing {
                     message: seal(envelope, (number, delay), now),
                     queues: routes.iter().map(|it| it.queue).collect(),

@@ -45,7 +45,7 @@ pub(super) fn property<'a>(properties: &'a str, name: &str) -> Option<&'a str> {
 /// Levels count from 1, and any above the last is the last.
 pub(super) fn due_at_level(level: i64, now: Timestamp) -> Timestamp {
     let seconds = LEVEL_SECONDS[level.clamp(1, LEVEL_SECONDS.len() as i64) as usize - 1];
-    Timestamp(now.0 + 1000 * seconds + 1)
+    now.after(1000 * seconds)
 }
 
 /// When a message that arrives `now` is due, unless that is at once.
@@ -61,17 +61,16 @@ pub(super) fn due(properties: &str, now: Timestamp) -> Result<Option<Timestamp>,
             })?);
         }
     }
-    // Some of the present millisecond has passed, and that must not count.
-    let (ahead, begun) = match given {
+    let (ahead, time) = match given {
         [Some(level @ 1..), ..] => return Ok(Some(due_at_level(level, now))),
-        [_, Some(seconds), ..] => (seconds.saturating_mul(1000), 1),
-        [_, _, Some(milliseconds), _] => (milliseconds, 1),
-        [.., Some(time)] => (time.saturating_sub(now.0), 0),
+        [_, Some(seconds), ..] => (seconds.saturating_mul(1000), None),
+        [_, _, Some(milliseconds), _] => (milliseconds, None),
+        [.., Some(time)] => (time.saturating_sub(now.0), Some(Timestamp(time))),
         _ => return Ok(None),
     };
     match ahead {
         ..=0 => Ok(None),
-        1..=DELAY_MS_MAX => Ok(Some(Timestamp(now.0 + ahead + begun))),
+        1..=DELAY_MS_MAX => Ok(Some(time.unwrap_or(now.after(ahead)))),
         _ => Err(Refusal::illegal(
             "the delay is more than a year; check that it counts milliseconds",
         )),

@@ -320,8 +320,7 @@ impl Cursor {
                 self.doom(offset, Doom::Exhausted, settings)
             }
             0 => self.enter(offset, State::Ready),
-            // Some of the present millisecond has passed, and that must not count.
-            wait => self.enter(offset, State::Waiting(Timestamp(now.wall.0 + wait + 1))),
+            wait => self.enter(offset, State::Waiting(now.wall.after(wait))),
         }
     }
 

@@ -353,8 +353,7 @@ fn due(headers: Table<'_>, now: Timestamp) -> Outcome<Option<Timestamp>> {
         .map(|it| it.as_integer().or_else(|| it.as_text()?.parse().ok()))
     {
         None | Some(Some(..=0)) => Ok(None),
-        // Some of the present millisecond has passed, and that must not count.
-        Some(Some(delay @ ..=DELAY_MS_MAX)) => Ok(Some(Timestamp(now.0 + delay + 1))),
+        Some(Some(delay @ ..=DELAY_MS_MAX)) => Ok(Some(now.after(delay))),
         _ => Err(Exception::precondition(
             "the header x-delay has to be a whole number of milliseconds, up to a year",
         )),
