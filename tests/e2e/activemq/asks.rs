@@ -12,6 +12,8 @@ pub const NO_LOCAL: &str = "activemq.noLocal";
 pub const SELECTOR: &str = "selector";
 pub const BROWSER: &str = "browser";
 pub const DURABLE: &str = "activemq.subscriptionName";
+/// Of a consumer. Only OpenWire has it, and a client's producer is in the first.
+pub const SESSION: &str = "session";
 pub const RETROACTIVE: &str = "activemq.retroactive";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,6 +28,7 @@ pub enum Verb {
     Disconnect,
     Begin,
     Commit,
+    Rollback,
     /// Only OpenWire has these.
     Create,
     Delete,
@@ -102,6 +105,10 @@ pub fn begin() -> Ask {
 
 pub fn commit() -> Ask {
     Ask::new(Verb::Commit, "").transacted()
+}
+
+pub fn rollback() -> Ask {
+    Ask::new(Verb::Rollback, "").transacted()
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -56,6 +56,14 @@ impl Client {
         client.logged_in(ADMIN, 0).await
     }
 
+    /// The connection that a client of OpenWire makes when it has lost one.
+    pub async fn failed_over(server: &Server) -> Self {
+        let mut client = Self::stranger(server, Protocol::OpenWire).await;
+        client.send_raw(&openwire::hello_again(&client.id)).await;
+        client.verdict().await.unwrap();
+        client
+    }
+
     pub async fn open(server: &Server, protocol: Protocol, user: &str, beat_ms: i64) -> Self {
         Self::stranger(server, protocol)
             .await

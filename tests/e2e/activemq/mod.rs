@@ -4,6 +4,7 @@ mod access;
 mod asks;
 mod client;
 mod consuming;
+mod failover;
 mod frames;
 mod limits;
 mod openwire;

@@ -4,7 +4,7 @@ use corewood_wire::message::{TableBuf, Value};
 use corewood_wire::openwire::*;
 
 use super::asks::{
-    Ask, BROWSER, DURABLE, Delivery, ID, NO_LOCAL, News, PREFETCH, RETROACTIVE, SELECTOR,
+    Ask, BROWSER, DURABLE, Delivery, ID, NO_LOCAL, News, PREFETCH, RETROACTIVE, SELECTOR, SESSION,
     SUBSCRIPTION, TAG, TRANSACTION, Verb,
 };
 
@@ -97,6 +97,21 @@ pub fn hello(client: &str, client_id: &str, user: &str, password: &str, beat_ms:
     frames.concat()
 }
 
+/// What a client begins with when it has failed over. Only the login is answered.
+pub fn hello_again(client: &str) -> Vec<u8> {
+    let login = ConnectionInfo {
+        head: asking(0),
+        connection: connection(client),
+        is_reconnect: true,
+        ..Default::default()
+    };
+    [
+        greeting(*VERSIONS.end(), 0),
+        frame(Command::ConnectionInfo(login)),
+    ]
+    .concat()
+}
+
 /// All entries of a list have the kind of the first.
 fn destination(name: &str) -> Option<Destination<'static>> {
     let kinds = [
@@ -160,7 +175,10 @@ pub fn encode(ask: &Ask, client: &str, number: i32) -> Vec<u8> {
             ..Default::default()
         })),
         Verb::Subscribe => Command::ConsumerInfo(ConsumerInfo {
-            consumer: Some(consumer(client, number.into())),
+            consumer: Some(ConsumerId {
+                session: numeric(SESSION).unwrap_or(1),
+                ..consumer(client, number.into())
+            }),
             prefetch: numeric(PREFETCH).unwrap_or(1000) as i32,
             no_local: option(NO_LOCAL).is_some(),
             selector: option(SELECTOR),
@@ -195,11 +213,11 @@ pub fn encode(ask: &Ask, client: &str, number: i32) -> Vec<u8> {
             transaction,
             ..Default::default()
         }),
-        Verb::Begin | Verb::Commit => Command::TransactionInfo(TransactionInfo {
-            step: if ask.verb == Verb::Begin {
-                TransactionInfo::BEGIN
-            } else {
-                TransactionInfo::COMMIT
+        Verb::Begin | Verb::Commit | Verb::Rollback => Command::TransactionInfo(TransactionInfo {
+            step: match ask.verb {
+                Verb::Begin => TransactionInfo::BEGIN,
+                Verb::Commit => TransactionInfo::COMMIT,
+                _ => TransactionInfo::ROLLBACK,
             },
             connection: connection(client),
             head,

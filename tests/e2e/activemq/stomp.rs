@@ -38,6 +38,7 @@ pub fn encode(ask: &Ask, number: i32) -> Vec<u8> {
         Verb::Disconnect => ("DISCONNECT", vec![]),
         Verb::Begin => ("BEGIN", vec![]),
         Verb::Commit => ("COMMIT", vec![]),
+        Verb::Rollback => ("ABORT", vec![]),
         Verb::Create | Verb::Delete => panic!("STOMP has no {:?}", ask.verb),
     };
     headers.push(("receipt", &number));

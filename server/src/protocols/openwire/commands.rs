@@ -18,6 +18,12 @@ use crate::services::stations::{ConsumerId, Verdict};
 const ALL: RangeInclusive<Numbers> = (i64::MIN, i64::MIN)..=(i64::MAX, i64::MAX);
 /// In the place of a tag.
 const UNKNOWN: i64 = -2;
+/// That of a `ConnectionConsumer`, whose messages go to the sessions of an application server.
+const ANY_SESSION: i64 = -1;
+
+fn of_session(session: i64) -> RangeInclusive<Numbers> {
+    (session, i64::MIN)..=(session, i64::MAX)
+}
 
 fn numbers(id: &Option<wire::ConsumerId<'_>>) -> Numbers {
     id.as_ref().map_or((0, 0), |it| (it.session, it.value))
@@ -42,6 +48,7 @@ impl Session<'_> {
             command => command.map_err(Fault::from)?,
         };
         let (name, is_known) = (command.name(), self.name.borrow().is_some());
+        self.replay.borrow_mut().follow(&command);
         let outcome = match command {
             Command::ShutdownInfo(_) => return Err(Ending::Asked),
             Command::KeepAliveInfo(_) => {
@@ -49,7 +56,8 @@ impl Session<'_> {
                     .then(|| self.put(&Command::KeepAliveInfo(KeepAliveInfo::default())));
                 return Ok(());
             }
-            Command::ConnectionControl(_) => Ok(()),
+            // After a failover, a client sends a response for each of its own requests that had none.
+            Command::ConnectionControl(_) | Command::Response(_) => Ok(()),
             Command::ConnectionInfo(info) if !is_known => {
                 let logged_in = Box::pin(self.client.log_in(
                     info.user.as_deref(),
@@ -57,7 +65,6 @@ impl Session<'_> {
                     info.client_id.as_deref(),
                 ))
                 .await;
-                self.is_resumed.set(info.is_reconnect);
                 logged_in.map(|()| {
                     *self.name.borrow_mut() = Some(
                         info.connection
@@ -71,6 +78,7 @@ impl Session<'_> {
                 Err(Fault::new(Cause::Security, "the connection has not named itself yet").fatal())
             }
             Command::Message(message) => {
+                self.note_sender(&message);
                 self.take_message(&message, lease).await;
                 return Ok(());
             }
@@ -79,7 +87,7 @@ impl Session<'_> {
             | Command::ProducerInfo(_)
             | Command::DestinationInfo(DestinationInfo {
                 is_removal: false, ..
-            })) if self.is_resumed.get() => Box::pin(self.take_other(command, head))
+            })) if self.replay.borrow().is_under_way() => Box::pin(self.take_other(command, head))
                 .await
                 .map_err(Fault::on_resuming),
             command => Box::pin(self.take_other(command, head)).await,
@@ -168,16 +176,51 @@ impl Session<'_> {
                     .unsubscribe(info.subscription.as_deref().unwrap_or_default())
                     .await
             }
-            Command::TransactionInfo(info) => match (transaction(&info.transaction)?, info.step) {
-                (Some(id), TransactionInfo::BEGIN) => client.begin(id),
-                (Some(id), TransactionInfo::COMMIT) => client.commit(id).await,
-                // One that has failed is gone already.
-                (Some(id), TransactionInfo::ROLLBACK) => client.roll_back(id).or(Ok(())),
-                _ => Err(Fault::unsupported("XA transactions")),
-            },
+            Command::TransactionInfo(info) => self.transact(&info).await,
             Command::BrokerInfo(_) => Err(Fault::unsupported("networks of brokers").fatal()),
             command => {
                 Err(Fault::other(format!("a client does not send {}", command.name())).fatal())
+            }
+        }
+    }
+
+    async fn transact(&self, info: &TransactionInfo<'_>) -> Outcome {
+        let client = &self.client;
+        match (transaction(&info.transaction)?, info.step) {
+            (Some(id), TransactionInfo::BEGIN) => {
+                client.begin(id)?;
+                if !self.consumers.borrow().is_empty() {
+                    self.replay.borrow_mut().suspect(id);
+                }
+                Ok(())
+            }
+            (Some(id), TransactionInfo::COMMIT) => {
+                if self.replay.borrow_mut().release(id) {
+                    client.spoil(
+                        id,
+                        Fault::other("its acks may have been lost in a failover"),
+                    );
+                }
+                client.commit(id).await
+            }
+            (Some(id), TransactionInfo::ROLLBACK) => {
+                self.replay.borrow_mut().release(id);
+                // One that has failed is gone already.
+                client.roll_back(id).or(Ok(()))
+            }
+            _ => Err(Fault::unsupported("XA transactions")),
+        }
+    }
+
+    /// A transaction belongs to one session, which only its sends name.
+    fn note_sender(&self, message: &Message<'_>) {
+        if let (Ok(Some(id)), Some(producer)) =
+            (transaction(&message.transaction), &message.producer)
+        {
+            let consumers = self.consumers.borrow();
+            let has_consumers = |session| consumers.range(of_session(session)).next().is_some();
+            if !has_consumers(producer.session) && !has_consumers(ANY_SESSION) {
+                self.replay.borrow_mut().release(id);
             }
         }
     }
@@ -230,9 +273,7 @@ impl Session<'_> {
             Some(Member::Producer(id)) => {
                 (None, Some((id.session, id.value)..=(id.session, id.value)))
             }
-            Some(Member::Session(id)) => [(); 2]
-                .map(|()| Some((id.value, i64::MIN)..=(id.value, i64::MAX)))
-                .into(),
+            Some(Member::Session(id)) => (Some(of_session(id.value)), Some(of_session(id.value))),
             Some(Member::Connection(_)) => (Some(ALL), Some(ALL)),
             None => (None, None),
         };
@@ -279,6 +320,9 @@ impl Session<'_> {
             MessageAck::EXPIRED => (Some(Verdict::Expire), None),
             other => return Err(Fault::unsupported(&format!("acks of type {other}"))),
         };
+        if let Some(id) = transaction {
+            self.replay.borrow_mut().release(id);
+        }
         let (Some(consumer), Some(last)) = (self.consumer(&ack.consumer), &ack.last) else {
             transaction
                 .into_iter()

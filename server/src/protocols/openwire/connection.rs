@@ -15,6 +15,7 @@ use corewood_wire::openwire::{
 
 use super::advisories::Advisories;
 use super::messages::Receipt;
+use super::replay::Replay;
 use crate::protocols::Broker;
 use crate::protocols::jms::{
     Audience, Cause, Client, Ending, Fault, Outcome, Sent, frame_bytes_max,
@@ -48,8 +49,7 @@ pub(super) struct Session<'a> {
     /// The producers that wait to be told when there is room for more.
     pub windowed: RefCell<BTreeMap<Numbers, Lease>>,
     pub advisories: RefCell<Advisories>,
-    /// Its client has failed over to it.
-    pub is_resumed: Cell<bool>,
+    pub replay: RefCell<Replay>,
     has_greeted: Cell<bool>,
 }
 
@@ -69,7 +69,7 @@ pub(crate) async fn serve(
         consumer_numbers: RefCell::default(),
         windowed: RefCell::default(),
         advisories: RefCell::default(),
-        is_resumed: Cell::new(false),
+        replay: RefCell::default(),
         has_greeted: Cell::new(false),
         seat,
     };
