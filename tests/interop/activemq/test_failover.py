@@ -128,6 +128,22 @@ def test_a_message_that_is_not_persistent_is_stored_too(stage):
     assert [(it.body, it.persistent) for it in left] == [("transient", False)]
 
 
+@pytest.mark.corewood_only
+@staged(nodes=[1], private=True)
+def test_a_pull_goes_on_past_what_its_transaction_had_before_a_failover(stage):
+    queue = new_queue()
+    stage.admin.send(queue, "before")
+    session = stage.session(TRANSACTED, {"prefetchPolicy.all": 0}, failover=stage.nodes)
+    with Receiver(session, queue) as receiver:
+        receiver.wait_until(lambda: receiver.done == ["before"], "the first")
+
+        stage.server.crash_and_restart()
+
+        stage.session().send(queue, "after")
+        receiver.wait_until(lambda: "after" in receiver.done, "the second")
+    assert (receiver.done, receiver.errors) == (["before", "after"], [])
+
+
 def kill_and_revive(stage, mover, victim):
     kill(victim)
     if len(stage.nodes) > 1:

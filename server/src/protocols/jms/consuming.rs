@@ -59,6 +59,8 @@ pub(super) struct Consumer {
     pub unacked: BTreeMap<i64, Unacked>,
     terms: Terms,
     pull: Option<Pull>,
+    /// That of its last pull.
+    wait: Option<Duration>,
     /// How many more a browser has asked its first queue for.
     browsing: u32,
     _lease: Lease,
@@ -179,6 +181,7 @@ impl<R> Client<R> {
             unacked: BTreeMap::new(),
             terms: terms.clone(),
             pull: None,
+            wait: Some(Duration::ZERO),
             browsing: 0,
             _lease: lease,
             is_topic,
@@ -291,6 +294,7 @@ impl<R> Client<R> {
         else {
             return false;
         };
+        consumer.wait = wait;
         let pull = Pull {
             deadline: wait.and_then(|it| Instant::now().checked_add(it)),
             left: consumer.sources.keys().copied().collect(),
@@ -301,6 +305,12 @@ impl<R> Client<R> {
             .for_each(|&queue| drop(self.patron.ask(queue, pull.ask(id))));
         consumer.pull = Some(pull).filter(|it| !it.is_vain(Instant::now()));
         consumer.pull.is_none()
+    }
+
+    /// As [`Self::pull`], with the time of the last.
+    pub(in crate::protocols) fn repeat_pull(&self, id: ConsumerId) -> bool {
+        let wait = self.consumers.borrow().get(&id).map(|it| it.wait);
+        wait.is_some_and(|it| self.pull(id, it))
     }
 
     /// Gives the consumers whose pulls are over, and have no queue to say so.

@@ -362,6 +362,10 @@ impl Session<'_> {
                 transaction,
             })
             .await?;
+        // Its transaction had this message before a failover, so its `receive` still waits, and it asks no more.
+        if verdict.is_none() && ack.first.is_none() && self.client.repeat_pull(consumer) {
+            self.dry(consumer);
+        }
         match ack.head.wants_response && transaction.is_none() {
             true => Box::pin(self.client.sync(consumer)).await,
             false => Ok(()),
