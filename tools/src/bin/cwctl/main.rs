@@ -10,6 +10,7 @@ mod consume;
 mod context;
 mod error;
 mod escape;
+mod events;
 mod group;
 mod position;
 mod produce;

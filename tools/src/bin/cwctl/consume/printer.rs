@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::io::{self, IsTerminal};
 use std::mem;
+use std::ops::ControlFlow;
 
 use corewood_tools::{Delivery, Event, TopicPartition};
 use corewood_wire::batch::{Decompressor, Record};
@@ -12,8 +13,8 @@ use super::format::Format;
 use super::output::{Chunk, Output};
 use super::progress::Progress;
 use crate::error::Error;
+use crate::events::{note_moved, walk};
 use crate::record_json::RecordLine;
-use crate::report::note;
 
 /// Progress is known by whole chunks, so this is about the most that a consumer which is stopped
 /// in the middle of a write has the next one print again.
@@ -68,9 +69,7 @@ impl<'a> Printer<'a> {
                     from,
                     to,
                 } => {
-                    note(format_args!(
-                        "{partition} no longer has offset {from}; going on from {to}"
-                    ));
+                    note_moved(&partition, from, to);
                     chunk.reaches.insert(partition, to);
                 }
             }
@@ -96,33 +95,20 @@ impl<'a> Printer<'a> {
         decompressor: &mut Decompressor,
     ) -> Result<(), Error> {
         let partition = &delivery.partition;
-        for batch in delivery.batches() {
-            let unreadable = |cause| corewood_tools::Error::Unreadable {
-                partition: partition.clone(),
-                offset: batch.header().base_offset(),
-                cause,
-            };
-            // A batch that compaction has emptied need not have a body that decompresses.
-            if batch.header().record_count() == 0 {
-                continue;
+        let add = async |record: &Record<'_>| {
+            self.add_record(chunk, partition, record);
+            if chunk.bytes.len() >= CHUNK_BYTES_TARGET {
+                self.hand_over(mem::take(chunk)).await?;
             }
-            for record in batch.records(decompressor).map_err(unreadable)? {
-                let record = record.map_err(unreadable)?;
-                if !delivery.offsets.contains(&record.offset) {
-                    continue;
-                }
-                self.add_record(chunk, partition, &record);
-                if chunk.bytes.len() >= CHUNK_BYTES_TARGET {
-                    self.hand_over(mem::take(chunk)).await?;
-                }
-                if !self.wants_more(chunk) {
-                    return Ok(());
-                }
-            }
+            Ok(match self.wants_more(chunk) {
+                true => ControlFlow::Continue(()),
+                false => ControlFlow::Break(()),
+            })
+        };
+        if walk(delivery, decompressor, add).await?.is_continue() {
+            let end = delivery.offsets.end;
+            chunk.reaches.insert(partition.clone(), end);
         }
-        chunk
-            .reaches
-            .insert(partition.clone(), delivery.offsets.end);
         Ok(())
     }
 

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use corewood_storage::offline::{self, Mended, OfflineError, Replicas};
 use corewood_storage::{DirectoryLock, Disk, Finding};
-use corewood_wire::Timestamp;
 use serde::Serialize;
 
 use super::faults::{Fault, Faults, Kind};
@@ -18,6 +17,7 @@ use super::{Target, verify};
 use crate::context::Context;
 use crate::error::Error;
 use crate::escape::escape;
+use crate::position;
 use crate::report::{note, optional};
 
 #[derive(Debug, Args)]
@@ -153,7 +153,7 @@ async fn apply(
         Mended::Recovery(finding) => progress.suspend(|| note(finding)),
     };
     let entropy = fastrand::u128(..).to_le_bytes();
-    let now = Timestamp(jiff::Timestamp::now().as_millisecond());
+    let now = position::now();
     let outcome =
         offline::repair(&subject.disk, &subject.path, replicas, entropy, now, report).await;
     progress.finish_and_clear();

@@ -1,5 +1,7 @@
 //! Takes the letters that are read back to their origins, and commits how far it has come.
 
+use std::ops::ControlFlow;
+
 use corewood_tools::{Client, Delivery, Event, Offsets, TopicPartition};
 use corewood_wire::batch::{Decompressor, Record};
 
@@ -8,6 +10,7 @@ use super::origins::Origins;
 use super::tally::Tally;
 use crate::consume::DECOMPRESSED_BYTES_MAX;
 use crate::error::Error;
+use crate::events::{note_moved, walk};
 use crate::position::now;
 use crate::report::note;
 
@@ -33,9 +36,7 @@ impl Courier<'_> {
                     from,
                     to,
                 } => {
-                    note(format_args!(
-                        "{partition} no longer has offset {from}; going on from {to}"
-                    ));
+                    note_moved(&partition, from, to);
                     self.reached.insert(partition, to);
                 }
             }
@@ -64,26 +65,15 @@ impl Courier<'_> {
         decompressor: &mut Decompressor,
     ) -> Result<(), Error> {
         let partition = &delivery.partition;
-        // A batch that compaction has emptied need not have a body that decompresses.
-        for batch in delivery
-            .batches()
-            .filter(|of| of.header().record_count() > 0)
-        {
-            let unreadable = |cause| corewood_tools::Error::Unreadable {
-                partition: partition.clone(),
-                offset: batch.header().base_offset(),
-                cause,
-            };
-            for record in batch.records(decompressor).map_err(unreadable)? {
-                let record = record.map_err(unreadable)?;
-                if delivery.offsets.contains(&record.offset)
-                    && letter::is_of(&self.tally.queue, &record)
-                {
-                    self.add_letter(partition, &record).await?;
-                }
+        let add = async |record: &Record<'_>| {
+            if letter::is_of(&self.tally.queue, record) {
+                self.add_letter(partition, record).await?;
             }
+            Ok(ControlFlow::Continue(()))
+        };
+        if walk(delivery, decompressor, add).await?.is_continue() {
+            self.reached.insert(partition.clone(), delivery.offsets.end);
         }
-        self.reached.insert(partition.clone(), delivery.offsets.end);
         Ok(())
     }
 
