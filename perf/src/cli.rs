@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
+use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, Subcommand, value_parser};
 use clap_complete::Shell;
+use corewood_tools::parse::{address, compression};
 use corewood_tools::{Acks, NewTopic, SecurityFlags};
 use corewood_wire::batch::Compression;
 
@@ -305,13 +306,6 @@ pub struct Delay {
     pub record_size: usize,
 }
 
-fn address(text: &str) -> Result<String, &'static str> {
-    match text.rsplit_once(':') {
-        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(text.into()),
-        _ => Err("expected HOST:PORT, such as 127.0.0.1:9092"),
-    }
-}
-
 fn setting(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').map(|it| (it.0.into(), it.1.into()));
     pair.ok_or("expected NAME=VALUE, such as flush.messages=1")
@@ -348,11 +342,6 @@ fn total_size(text: &str) -> Result<u64, &'static str> {
         Ok(ByteSize(bytes @ 1..)) => Ok(bytes),
         _ => Err("expected a size above zero, such as 500MB or 2GiB"),
     }
-}
-
-fn compression() -> impl TypedValueParser<Value = Compression> {
-    PossibleValuesParser::new(Compression::ALL.map(Compression::name))
-        .try_map(|name| Compression::from_name(&name).ok_or("unknown codec"))
 }
 
 fn acks(text: &str) -> Result<Acks, &'static str> {
@@ -411,6 +400,8 @@ mod tests {
     fn a_bad_value_is_bad_usage_and_names_its_option() {
         for (option, value) in [
             ("--broker", "localhost"),
+            ("--broker", "a:1,b:2"),
+            ("--broker", "kafka://a:1"),
             ("--connections", "0"),
             ("--in-flight", "0"),
             ("--partitions", "0"),

@@ -1,7 +1,6 @@
 //! What all commands need in order to reach a topic's partitions.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use corewood_tools::{Client, NewTopic, Options, Topic};
@@ -81,23 +80,6 @@ pub async fn offsets(
         }
     }
     Ok(offsets)
-}
-
-/// Fails on any error code, even one that a client would retry, since a retry would blur the
-/// figures. `action` follows the word "cannot".
-pub fn check(
-    code: ErrorCode,
-    message: Option<&str>,
-    action: fmt::Arguments<'_>,
-) -> Result<(), Error> {
-    if !code.is_error() {
-        return Ok(());
-    }
-    Err(Error::Client(corewood_tools::Error::Refused {
-        action: action.to_string(),
-        code,
-        message: message.map(str::to_owned),
-    }))
 }
 
 /// Splits `items` evenly into at most `shares_max` shares, none of them empty.

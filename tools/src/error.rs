@@ -239,7 +239,7 @@ fn is_lack_of_right(code: ErrorCode) -> bool {
 }
 
 /// Turns a response's error code into a result. `action` follows the word "cannot".
-pub(crate) fn check(
+pub fn check(
     code: ErrorCode,
     message: Option<&str>,
     action: std::fmt::Arguments<'_>,
@@ -297,5 +297,20 @@ fn advice(code: ErrorCode) -> &'static str {
         _ if is_lack_of_right(code) => "; have an administrator allow it, or act as another user",
         _ if code.is_retriable() => "; try again shortly",
         _ => "; see the broker's log",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_empty_message_from_the_broker_is_left_out() {
+        let said = |message| {
+            let checked = check(ErrorCode::INVALID_RECORD, message, format_args!("write"));
+            checked.unwrap_err().to_string()
+        };
+        assert_eq!(said(Some("")), said(None));
+        assert!(said(Some("no key")).contains(" (no key)"));
     }
 }

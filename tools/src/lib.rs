@@ -34,6 +34,7 @@ mod consumer;
 mod error;
 pub mod openwire;
 mod options;
+pub mod parse;
 mod producer;
 pub mod rocketmq;
 mod security;
@@ -46,7 +47,7 @@ pub use client::{
 pub use connection::{Connection, Pending, Receiver, Sender};
 pub use consumer::{Cursor, Delivery, Event, Fetcher, Member, Standing};
 pub use corewood_wire::access::ScramHash;
-pub use error::Error;
+pub use error::{Error, check};
 pub use options::Options;
 pub use producer::{Header, NewRecord, Producer, TopicRules, Unfit};
 pub use security::{

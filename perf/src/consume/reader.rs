@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Instant;
 
-use corewood_tools::{Connection, FetchLimits, Pending, Topic};
+use corewood_tools::{Connection, FetchLimits, Pending, Topic, check};
 use corewood_wire::batch::Batch;
 use corewood_wire::kafka::fetch::{FetchRequest, FetchResponse};
 
@@ -14,7 +14,7 @@ use crate::cli::Fetching;
 use crate::error::Error;
 use crate::limit::Limit;
 use crate::report::Totals;
-use crate::target::{self, PATIENCE, check};
+use crate::target::{self, PATIENCE};
 
 /// The partitions that a connection has yet to finish.
 pub type Cursors = BTreeMap<i32, Cursor>;
@@ -127,6 +127,7 @@ impl Reading {
     }
 
     fn take(&self, response: FetchResponse, cursors: &mut Cursors) -> Result<Vec<Taken>, Error> {
+        // Even a code that a client would retry ends the run, since a retry would blur the figures.
         check(response.error_code, None, format_args!("fetch"))?;
         let mut totals = self.totals.borrow_mut();
         totals.requests += 1;

@@ -4,13 +4,13 @@ use std::iter::zip;
 use std::ops::Range;
 use std::time::Duration;
 
+use corewood_tools::check;
 use corewood_wire::Offset;
 use corewood_wire::kafka::produce::{PartitionProduceResponse, ProduceResponse};
 
 use super::batch::Prebuilt;
 use crate::error::Error;
 use crate::report::{Latencies, Totals};
-use crate::target::check;
 
 #[derive(Debug)]
 pub struct Ledger {
@@ -67,6 +67,7 @@ impl Ledger {
     ) -> Result<(), Error> {
         for answer in answers(response) {
             let action = format_args!("produce to partition {}", answer.index);
+            // Nothing is retried, since that would blur the figures.
             check(answer.error_code, answer.error_message.as_deref(), action)?;
         }
         let answered = answers(response).count();

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use clap::Args;
+use corewood_tools::parse::address;
 use corewood_tools::{Client, Options, SecurityFlags};
 use jiff::SignedDuration;
 use serde::Serialize;
@@ -85,18 +86,6 @@ impl Context {
         self.show(&Table(changes))?;
         Error::unless_empty(failures)
     }
-}
-
-fn address(text: &str) -> Result<String, &'static str> {
-    match text.rsplit_once(':') {
-        Some((host, port)) if is_host(host) && port.parse::<u16>().is_ok() => Ok(text.to_owned()),
-        _ => Err("expected one HOST:PORT, such as 127.0.0.1:9092"),
-    }
-}
-
-/// Refuses what other tools take here: a list of brokers, or a URL.
-fn is_host(text: &str) -> bool {
-    !text.is_empty() && !text.contains([',', '/', ' '])
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -11,7 +11,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use clap::Args;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use corewood_tools::parse::compression;
 use corewood_tools::{Client, Producer, Topic, Unfit};
 use corewood_wire::batch::Compression;
 use serde::Serialize;
@@ -167,11 +167,6 @@ async fn copy(mut input: Input, producer: &mut Producer) -> Result<(), Error> {
     };
     producer.flush().await?;
     ending
-}
-
-fn compression() -> impl TypedValueParser<Value = Compression> {
-    PossibleValuesParser::new(Compression::ALL.map(Compression::name))
-        .try_map(|name| Compression::from_name(&name).ok_or("unknown codec"))
 }
 
 impl Tally {
