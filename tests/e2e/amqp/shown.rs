@@ -67,9 +67,49 @@ async fn cwctl_lists_them_after_the_share_groups() {
     assert_eq!(rig.json("queue describe tasks").await, tasks);
     let described = words(&rig.output("queue describe tasks").await);
     assert!(described.contains(&"UNACKED 2".to_owned()), "{described:?}");
+}
 
-    for line in ["queue delete tasks", "queue seek tasks --to start"] {
-        rig.run(line).await.assert(1, &["is an AMQP queue"]);
+#[tokio::test]
+async fn cwctl_changes_nothing_under_their_names() {
+    let rig = rig().await;
+    rig.output("topic create t").await;
+    for (vhost, queue) in [("/", "q"), ("other", "r")] {
+        declare_in(&rig.server, vhost, HELLO.user, queue).await;
+        for command in [
+            "alter --set share.record.lock.duration.ms=600000",
+            "alter --unset share.record.lock.duration.ms",
+            "seek --to start",
+            "seek --topic t --to start",
+            "seek --topic t --to start --dry-run",
+            "delete",
+            "redrive",
+            "redrive --topic t",
+        ] {
+            let outcome = rig.run(&format!("queue {command} {queue}")).await;
+            outcome.assert(1, &["is an AMQP queue"]);
+        }
+    }
+    let listed = rig.json("queue list").await;
+    assert_eq!(column(&listed, "vhost"), json!(["/", "other"]));
+    assert_eq!(rig.json("group list").await, json!([]));
+}
+
+#[tokio::test]
+async fn cwctl_changes_a_share_group_of_the_same_name_whose_settings_then_hide_nothing() {
+    let rig = rig().await;
+    rig.output("topic create t").await;
+    rig.output("queue seek q -t t --to start").await;
+    declare_in(&rig.server, "/", HELLO.user, "q").await;
+    for line in [
+        "queue alter q --set share.record.lock.duration.ms=600000",
+        "queue seek q -t t --to end",
+        "queue redrive q -t t",
+        "queue delete q",
+    ] {
+        rig.output(line).await;
+    }
+    for line in ["queue describe q", "queue describe q --all"] {
+        assert_eq!(rig.json(line).await["vhost"], "/");
     }
 }
 
@@ -90,9 +130,10 @@ async fn describe_prefers_a_share_group_and_then_the_default_vhost() {
     assert_eq!(vhost_of("queue describe q").await, "/");
 
     rig.output("topic create t").await;
-    rig.output("queue seek q -t t --to start").await;
-    assert_eq!(vhost_of("queue describe q").await, Value::Null);
-    assert_eq!(vhost_of("queue describe q --vhost /").await, "/");
+    rig.output("queue seek r -t t --to start").await;
+    declare_in(&rig.server, "/", HELLO.user, "r").await;
+    assert_eq!(vhost_of("queue describe r").await, Value::Null);
+    assert_eq!(vhost_of("queue describe r --vhost /").await, "/");
 }
 
 #[tokio::test]

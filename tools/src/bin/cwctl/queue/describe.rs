@@ -106,13 +106,15 @@ async fn show_shared(
             Err(error) => failure.replace(error).into_iter().for_each(note),
         }
     }
-    // The defaults are worth seeing before the first setting is given.
-    let has_any =
-        all || !partitions.is_empty() || failure.is_some() || settings.iter().any(settings::is_own);
-    match found {
-        None if !has_any => return Err(Error::NoQueue { queue }),
-        None => note(format_args!("no worker has joined queue {queue} yet")),
-        Some(_) => {}
+    if found.is_none() {
+        let has_offsets = !partitions.is_empty() || failure.is_some();
+        // The defaults are worth seeing before the first setting is given.
+        let shows_settings = all || settings.iter().any(settings::is_own);
+        // Settings may be left from a deleted queue, and must not hide one that exists.
+        if !has_offsets && (!shows_settings || named::exists(client, &queue).await?) {
+            return Err(Error::NoQueue { queue });
+        }
+        note(format_args!("no worker has joined queue {queue} yet"));
     }
     let workers = found.iter().flat_map(|found| &found.members);
     context.show(&Description {

@@ -67,7 +67,7 @@ pub async fn run(context: &Context, command: Command) -> Result<(), Error> {
 async fn alter(context: &Context, Alter { queues, edits }: Alter) -> Result<(), Error> {
     let changes = edits.changes();
     let alter = async |client: &mut Client, name: &str| {
-        let found = find(client, name).await?;
+        let found = find_to_change(client, name).await?;
         let altered = client.alter_queue_settings(name, &changes).await;
         altered.map_err(|error| match error.code() {
             Some(ErrorCode::INVALID_CONFIG) => Error::QueueSetting(error),
@@ -87,8 +87,7 @@ async fn alter(context: &Context, Alter { queues, edits }: Alter) -> Result<(), 
 async fn delete(client: &mut Client, name: &str) -> Result<&'static str, Error> {
     let queue = name.to_owned();
     // The request itself would delete a consumer group just as well.
-    if find(client, name).await?.is_none() {
-        refuse_named(client, name).await?;
+    if find_to_change(client, name).await?.is_none() {
         return Err(Error::NoQueue { queue });
     }
     match client.delete_group(name).await {
@@ -115,13 +114,14 @@ async fn find(client: &mut Client, name: &str) -> Result<Option<Group>, Error> {
     }
 }
 
-/// For a name that no share group has, but that `queue list` may have shown all the same.
-async fn refuse_named(client: &mut Client, name: &str) -> Result<(), Error> {
-    match client.named_queues(Some(name)).await?.is_empty() {
-        true => Ok(()),
-        false => Err(Error::NamedQueue {
+/// As [`find`], but it also fails if only an AMQP queue has the name. A change would not reach that
+/// queue, and might make a share group that hides it.
+async fn find_to_change(client: &mut Client, name: &str) -> Result<Option<Group>, Error> {
+    match find(client, name).await? {
+        None if named::exists(client, name).await? => Err(Error::NamedQueue {
             queue: name.to_owned(),
         }),
+        found => Ok(found),
     }
 }
 

@@ -24,6 +24,11 @@ pub struct Named {
     consumers: Option<i64>,
 }
 
+/// In any virtual host.
+pub async fn exists(client: &mut Client, name: &str) -> Result<bool, Error> {
+    Ok(!client.named_queues(Some(name)).await?.is_empty())
+}
+
 /// Without a `vhost`, the one in `/`, or else the only one of that name.
 pub async fn find(
     client: &mut Client,

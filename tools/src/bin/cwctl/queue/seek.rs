@@ -3,7 +3,7 @@
 use clap::Args;
 use corewood_tools::{Client, Offsets};
 
-use super::{find, on_queue, refuse_named};
+use super::{find_to_change, on_queue};
 use crate::context::Context;
 use crate::error::Error;
 use crate::seek::Seek;
@@ -21,14 +21,13 @@ pub struct Arguments {
 
 pub async fn run(context: &Context, Arguments { queue, seek }: Arguments) -> Result<(), Error> {
     let mut client = context.connect().await?;
-    let found = find(&mut client, &queue).await?;
+    let found = find_to_change(&mut client, &queue).await?;
     if found.is_some_and(|found| !found.members.is_empty()) && !seek.dry_run {
         return Err(Error::QueueActive { queue });
     }
     let old = client.persist(async |client| starts(client, &queue, &seek.topic).await);
     let old = old.await?;
     if old.is_empty() && seek.topic.is_empty() {
-        refuse_named(&mut client, &queue).await?;
         return Err(Error::NoQueueOffsets { queue });
     }
     let apply = async |client: &mut Client, new: &Offsets| {

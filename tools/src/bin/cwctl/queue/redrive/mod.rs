@@ -11,6 +11,7 @@ use corewood_tools::{Client, Cursor, Fetcher, Offsets};
 use self::courier::Courier;
 use self::origins::Origins;
 use self::tally::Tally;
+use super::{find_to_change, named};
 use crate::cli;
 use crate::context::Context;
 use crate::error::Error;
@@ -42,6 +43,10 @@ pub async fn run(context: &Context, Arguments { queue, topic }: Arguments) -> Re
     let group = cli::name(&format!("{GROUP_PREFIX}{queue}"));
     let group = group.map_err(|_| Error::Usage("the queue's name is too long to redrive it"))?;
     let (mut client, is_named) = (context.connect().await?, topic.is_some());
+    // The group is looked for only then, as letters outlast it and need no right on it.
+    if named::exists(&mut client, &queue).await? {
+        find_to_change(&mut client, &queue).await?;
+    }
     let topic = match topic {
         Some(topic) => topic,
         None => letters_topic(&mut client, &queue).await?,
