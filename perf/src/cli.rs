@@ -302,7 +302,7 @@ pub struct Delay {
     pub duration: Option<Duration>,
 
     /// Size of each record's value
-    #[arg(long, value_name = "SIZE", default_value = "100", value_parser = labelled_size)]
+    #[arg(long, value_name = "SIZE", default_value = "100", value_parser = labelled_size::<LABEL_BYTES>)]
     pub record_size: usize,
 }
 
@@ -328,11 +328,12 @@ pub fn size(text: &str) -> Result<usize, String> {
     }
 }
 
-fn labelled_size(text: &str) -> Result<usize, String> {
+/// The size of a message that begins with a label.
+pub fn labelled_size<const BYTES_MIN: usize>(text: &str) -> Result<usize, String> {
     match size(text)? {
-        bytes @ LABEL_BYTES.. => Ok(bytes),
+        bytes if bytes >= BYTES_MIN => Ok(bytes),
         _ => Err(format!(
-            "expected at least {LABEL_BYTES} bytes, which tell the messages apart"
+            "expected at least {BYTES_MIN} bytes, which number the messages"
         )),
     }
 }
@@ -393,6 +394,18 @@ mod tests {
             ("rocketmq consume --broker b:1", "b:1"),
         ] {
             assert_eq!(parse(line).unwrap().common().broker, expected);
+        }
+    }
+
+    #[test]
+    fn a_message_has_room_for_its_label() {
+        for (command, bytes_min) in [
+            ("delay", 12),
+            ("amqp produce", 16),
+            ("openwire produce", 16),
+        ] {
+            let takes = |bytes| parse(&format!("{command} --record-size {bytes}")).is_ok();
+            assert!(takes(bytes_min) && !takes(bytes_min - 1), "{command}");
         }
     }
 

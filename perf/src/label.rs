@@ -1,7 +1,6 @@
 //! The bodies of messages for queues. Each names its sender and its place among those that this one
 //! sent to its queue, so that a consumer can tell by itself that none is missing.
 
-use crate::cli::size;
 use crate::text::Text;
 
 /// The sender and the number, of eight bytes each. Text fills the rest.
@@ -42,15 +41,5 @@ impl Labels {
         let label = u128::from_be_bytes(*label);
         let parts = ((label >> 64) as u64, label as u64);
         self.text.starts_with(text).then_some(parts)
-    }
-}
-
-/// Parses an option.
-pub fn body_size(text: &str) -> Result<usize, String> {
-    match size(text)? {
-        bytes @ LABEL_BYTES.. => Ok(bytes),
-        _ => Err(format!(
-            "expected at least {LABEL_BYTES} bytes, which number the messages"
-        )),
     }
 }

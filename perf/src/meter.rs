@@ -15,6 +15,18 @@ pub struct Cost {
     pub broker_cpu_seconds: Option<f64>,
 }
 
+impl Cost {
+    /// In percent of one CPU, as in "generator 25%, broker 75%".
+    pub fn cpu_shares(&self) -> String {
+        let percent = |cpu_seconds| 100.0 * cpu_seconds / self.seconds;
+        let generator = format!("generator {:.0}%", percent(self.generator_cpu_seconds));
+        match self.broker_cpu_seconds {
+            Some(seconds) => format!("{generator}, broker {:.0}%", percent(seconds)),
+            None => generator,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct Meter {
     generator: CpuClock,

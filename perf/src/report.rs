@@ -283,13 +283,10 @@ impl fmt::Display for Report {
         if let Some(latency) = self.tail.and_then(|tail| tail.latency_ms) {
             writeln!(formatter, "End to end   {latency}")?;
         }
-        let percent = |cpu_seconds| 100.0 * cpu_seconds / cost.seconds;
-        let generator = percent(cost.generator_cpu_seconds);
-        write!(formatter, "CPU          generator {generator:.0}%")?;
+        write!(formatter, "CPU          {}", cost.cpu_shares())?;
         if let Some(seconds) = cost.broker_cpu_seconds {
             let per_gigabyte = seconds * GIGABYTE / totals.bytes as f64;
-            let broker = percent(seconds);
-            write!(formatter, ", broker {broker:.0}% ({per_gigabyte:.2} s/GB)")?;
+            write!(formatter, " ({per_gigabyte:.2} s/GB)")?;
         }
         write!(formatter, "\nChecked      {checked}")
     }

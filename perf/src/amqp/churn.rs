@@ -98,12 +98,6 @@ impl fmt::Display for Report {
         if let Some(latency) = self.ack_latency_ms {
             writeln!(formatter, "Declaring    {latency}")?;
         }
-        let percent = |cpu_seconds| 100.0 * cpu_seconds / cost.seconds;
-        let generator = percent(cost.generator_cpu_seconds);
-        write!(formatter, "CPU          generator {generator:.0}%")?;
-        match cost.broker_cpu_seconds {
-            Some(seconds) => write!(formatter, ", broker {:.0}%", percent(seconds)),
-            None => Ok(()),
-        }
+        write!(formatter, "CPU          {}", cost.cpu_shares())
     }
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use clap::{Arg, Args, Subcommand, ValueEnum, value_parser};
 
-use crate::cli::{Common, Extent, count, duration};
-use crate::label::body_size;
+use crate::cli::{Common, Extent, count, duration, labelled_size};
+use crate::label::LABEL_BYTES;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -89,7 +89,7 @@ pub struct Messages {
     pub kind: Kind,
 
     /// Size of each message's body
-    #[arg(long, value_name = "SIZE", default_value = "1KiB", value_parser = body_size)]
+    #[arg(long, value_name = "SIZE", default_value = "1KiB", value_parser = labelled_size::<LABEL_BYTES>)]
     pub record_size: usize,
 }
 

@@ -50,19 +50,14 @@ impl Report {
 
 impl fmt::Display for Phase {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let percent = |cpu_seconds| 100.0 * cpu_seconds / self.cost.seconds;
         write!(
             formatter,
-            "{} records in {:.2} s, {:.0} records/s; CPU: generator {:.0}%",
+            "{} records in {:.2} s, {:.0} records/s; CPU: {}",
             self.records,
             self.cost.seconds,
             self.records_per_second,
-            percent(self.cost.generator_cpu_seconds)
-        )?;
-        match self.cost.broker_cpu_seconds {
-            Some(seconds) => write!(formatter, ", broker {:.0}%", percent(seconds)),
-            None => Ok(()),
-        }
+            self.cost.cpu_shares()
+        )
     }
 }
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use clap::{Arg, Args, Subcommand, value_parser};
 
-use crate::cli::{Common, Extent, duration};
-use crate::label::body_size;
+use crate::cli::{Common, Extent, duration, labelled_size};
+use crate::label::LABEL_BYTES;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -66,7 +66,7 @@ pub struct Produce {
     pub extent: Extent,
 
     /// Size of each message's body
-    #[arg(long, value_name = "SIZE", default_value = "1KiB", value_parser = body_size)]
+    #[arg(long, value_name = "SIZE", default_value = "1KiB", value_parser = labelled_size::<LABEL_BYTES>)]
     pub record_size: usize,
 
     /// Leave the messages in the queue, for `consume` to check
