@@ -5,6 +5,7 @@ use std::path::Path;
 use bytes::Bytes;
 use corewood_wire::Offset;
 use corewood_wire::batch::{Batch, BatchError, BatchHeader, HEADER_BYTES};
+use zerocopy::IntoBytes;
 
 use crate::Position;
 use crate::disk::{Disk, File};
@@ -14,6 +15,11 @@ use crate::segment::Segment;
 
 /// How much is read at a time when all of a file is wanted.
 pub(crate) const SCAN_BYTES: usize = 1 << 20;
+/// No checksum covers a batch's length, so a larger one gets a buffer only once it has proved true.
+/// A batch of the size that topics allow by default stays below this, and is read only once.
+const UNPROVEN_BYTES_MAX: usize = 2 << 20;
+/// Where in a batch the bytes begin that its checksum covers.
+const CHECKSUM_COVERS_FROM: usize = 21;
 
 /// Where a [`Window`] gets its bytes.
 pub(crate) trait Source {
@@ -115,8 +121,40 @@ impl<S: Source> Window<S> {
         Ok(*header)
     }
 
+    /// Checks the checksum of the batch at `position` that starts with `header`, a piece at a time.
+    pub(crate) async fn check_batch(
+        &mut self,
+        position: Position,
+        header: &BatchHeader,
+    ) -> Result<(), ScanError> {
+        let mut computed = crc32c::crc32c(&header.as_bytes()[CHECKSUM_COVERS_FROM..]);
+        for start in (HEADER_BYTES..header.size()).step_by(SCAN_BYTES) {
+            let length = SCAN_BYTES.min(header.size() - start);
+            let piece = self.read_exactly(position + start, length).await?;
+            computed = crc32c::crc32c_append(computed, &piece);
+        }
+        let stored = header.crc();
+        if computed != stored {
+            let error = BatchError::Crc { stored, computed };
+            return Err(self.bad_batch(position, &error).into());
+        }
+        Ok(())
+    }
+
     /// Reads the batch at `position` that starts with `header`, and checks its checksum.
     pub(crate) async fn batch(
+        &mut self,
+        position: Position,
+        header: &BatchHeader,
+    ) -> Result<Bytes, ScanError> {
+        if header.size() > UNPROVEN_BYTES_MAX {
+            self.check_batch(position, header).await?;
+        }
+        self.bounded_batch(position, header).await
+    }
+
+    /// As [`Self::batch`], in one read, for a caller that can afford the length even if it is false.
+    pub(crate) async fn bounded_batch(
         &mut self,
         position: Position,
         header: &BatchHeader,

@@ -121,7 +121,7 @@ impl Walker<'_> {
             let reason = "too many false batches come before this one to check it".to_owned();
             return Err(self.window.damage(position, Fault::Batch { reason }).into());
         }
-        let batch = self.window.batch(position, &header).await?;
+        let batch = self.window.bounded_batch(position, &header).await?;
         let (expected, found) = (self.offset, header.base_offset());
         let follows_directly = (position, found) == (self.position, expected);
         if !follows_directly && !self.fits_successor(&header, position + batch.len()).await? {

@@ -123,7 +123,8 @@ async fn open(shared: &Shared, id: LogId, segment: &Segment) -> Result<Rc<Reader
     Ok(shared.readers.borrow_mut().adopt(key, reader))
 }
 
-/// One look-up in one segment. A result of `None` means that the index cannot be believed.
+/// One look-up in one segment. A result of `None` means that the index or a header cannot be
+/// believed.
 struct Search<'a> {
     shared: &'a Shared,
     segment: &'a Segment,
@@ -153,15 +154,50 @@ impl Search<'_> {
         let mut header = None;
         while before.end < self.segment.end {
             let next = self.window.header(before.end, self.segment.end).await?;
-            if !before.allows(before.end_offset, next.base_offset()) {
+            if !self.fits(&before, &next) {
                 return Ok(None);
-            } else if wanted(before.end, &next) {
+            }
+            // Consumers are led past such a batch, so none of them would see that it has records.
+            if next.record_count() <= 0 {
+                self.window.check_batch(before.end, &next).await?;
+            }
+            if wanted(before.end, &next) {
                 header = Some(next);
                 break;
             }
             before.push(&next);
         }
         Ok(Some(Found { before, header }))
+    }
+
+    /// Whether `next` can follow `before`, and ends with the segment's offsets if and only if it
+    /// ends with its bytes. The summary of a growing segment has both from the same batch.
+    fn fits(&self, before: &Segment, next: &BatchHeader) -> bool {
+        let by_position = (before.end + next.size()).cmp(&self.segment.end);
+        before.allows(before.end_offset, next.base_offset())
+            && next.end_offset().cmp(&self.segment.end_offset) == by_position
+    }
+
+    /// Whether the batch at `position` ends where its `header` says, in bytes and in offsets. What
+    /// follows it shows that, or before a gap its checksum does.
+    async fn confirm(
+        &mut self,
+        position: Position,
+        header: &BatchHeader,
+    ) -> Result<bool, ScanError> {
+        let (after, expected) = (position + header.size(), header.end_offset());
+        let found = match after < self.segment.end {
+            true => self
+                .window
+                .header(after, self.segment.end)
+                .await?
+                .base_offset(),
+            false => self.segment.end_offset,
+        };
+        if found != expected {
+            self.window.check_batch(position, header).await?;
+        }
+        Ok(self.segment.allows(expected, found))
     }
 
     async fn holder_of(&mut self, offset: Offset) -> Result<Option<Found>, ScanError> {
@@ -246,7 +282,19 @@ pub(super) async fn locate(
             true => limit.bytes.min(limit.memory_bytes),
             false => limit.bytes,
         };
-        if (header.size() > bytes_max && !limit.at_least_one) || header.end_offset() > until {
+        let (is_too_large, is_too_late) = (header.size() > bytes_max, header.end_offset() > until);
+        if is_too_large && !limit.at_least_one {
+            return Ok(Some((Batches::NONE, offset)));
+        }
+        // Its word alone must neither lift the reader's limit nor keep the reader waiting.
+        if (is_too_large || is_too_late) && !search.confirm(position, &header).await? {
+            return Ok(None);
+        }
+        if is_too_late {
+            // Ranges end between batches as a rule, and a damaged span may just fill a gap.
+            if header.base_offset() < until {
+                search.window.check_batch(position, &header).await?;
+            }
             return Ok(Some((Batches::NONE, offset)));
         }
         let bound = position + bytes_max.clamp(header.size(), segment.end - position);
