@@ -8,7 +8,8 @@ use crate::sys;
 use crate::types::{BLOCK_BYTES, whole_blocks};
 
 const HUGE_PAGE_BYTES: usize = 2 << 20;
-const CHUNK_BYTES: usize = 2 * HUGE_PAGE_BYTES;
+const CHUNK_BYTES_MIN: usize = 16 * BLOCK_BYTES;
+pub(crate) const CHUNK_BYTES_MAX: usize = 2 * HUGE_PAGE_BYTES;
 
 /// A buffer of whole blocks that starts on a block, being filled.
 #[derive(Debug)]
@@ -56,13 +57,15 @@ pub(crate) enum Lifetime {
     Transient,
 }
 
-/// One core's I/O memory: chunks of huge pages, handed out front to back.
+/// One core's I/O memory: chunks, of huge pages if they are large enough, handed out front to back.
 ///
 /// Buffers and their slices are plain [`Bytes`], free to go to other cores. A chunk is used again
 /// when the last of them has been dropped, which its reference count shows, so giving memory back
 /// takes no lock and no message.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Arena {
+    /// The size of a chunk, unless it is made for one buffer that needs more.
+    chunk_bytes: usize,
     open: [Option<Chunk>; 2],
     /// Used up, and perhaps still referred to.
     spent: Vec<Chunk>,
@@ -76,9 +79,34 @@ struct Chunk {
     /// The part that has not been handed out.
     rest: BytesMut,
     bytes: usize,
+    page_bytes: usize,
+}
+
+/// What chunks of this size are made of and aligned to.
+fn page_bytes(chunk_bytes: usize) -> usize {
+    match chunk_bytes {
+        HUGE_PAGE_BYTES.. => HUGE_PAGE_BYTES,
+        _ => BLOCK_BYTES,
+    }
 }
 
 impl Arena {
+    /// Its chunks have the whole pages that fit in `chunk_bytes`, within the bounds for a chunk.
+    pub(crate) fn new(chunk_bytes: usize) -> Self {
+        let bytes = chunk_bytes.clamp(CHUNK_BYTES_MIN, CHUNK_BYTES_MAX);
+        Self {
+            chunk_bytes: bytes - bytes % page_bytes(bytes),
+            open: Default::default(),
+            spent: Vec::new(),
+            spare: Vec::new(),
+            used_bytes: 0,
+        }
+    }
+
+    pub(crate) fn chunk_bytes(&self) -> usize {
+        self.chunk_bytes
+    }
+
     pub(crate) fn allocate(&mut self, bytes: usize, lifetime: Lifetime) -> Blocks {
         let bytes = whole_blocks(bytes);
         let mut chunk = match self.open[lifetime as usize].take() {
@@ -102,7 +130,7 @@ impl Arena {
     pub(crate) fn reclaim(&mut self) {
         for chunk in self.spent.extract_if(.., Chunk::rewind) {
             self.used_bytes -= chunk.bytes;
-            if chunk.bytes == CHUNK_BYTES {
+            if chunk.bytes == self.chunk_bytes {
                 self.spare.push(chunk);
             }
         }
@@ -118,13 +146,16 @@ impl Arena {
 
     fn take_chunk(&mut self, bytes: usize) -> Chunk {
         self.reclaim();
-        let chunk = if bytes > CHUNK_BYTES {
+        let (usual, page_bytes) = (self.chunk_bytes, page_bytes(self.chunk_bytes));
+        let chunk = if bytes > usual {
             // Spare chunks make way, or they and outsized ones could each fill the budget.
-            let keep = self.spare.len().saturating_sub(bytes.div_ceil(CHUNK_BYTES));
+            let keep = self.spare.len().saturating_sub(bytes.div_ceil(usual));
             self.spare.truncate(keep);
-            Chunk::new(bytes.next_multiple_of(HUGE_PAGE_BYTES))
+            Chunk::new(bytes.next_multiple_of(page_bytes), page_bytes)
         } else {
-            self.spare.pop().unwrap_or_else(|| Chunk::new(CHUNK_BYTES))
+            self.spare
+                .pop()
+                .unwrap_or_else(|| Chunk::new(usual, page_bytes))
         };
         self.used_bytes += chunk.bytes;
         chunk
@@ -132,19 +163,25 @@ impl Arena {
 }
 
 impl Chunk {
-    fn new(bytes: usize) -> Self {
-        // The extra huge page is address space for aligning. It is never touched.
-        let mut rest = BytesMut::with_capacity(bytes + HUGE_PAGE_BYTES);
-        align(&mut rest, HUGE_PAGE_BYTES, bytes);
-        sys::prefer_huge_pages(rest.spare_capacity_mut());
-        Self { rest, bytes }
+    fn new(bytes: usize, page_bytes: usize) -> Self {
+        // The extra page is address space for aligning. It is never touched.
+        let mut rest = BytesMut::with_capacity(bytes + page_bytes);
+        align(&mut rest, page_bytes, bytes);
+        if page_bytes == HUGE_PAGE_BYTES {
+            sys::prefer_huge_pages(rest.spare_capacity_mut());
+        }
+        Self {
+            rest,
+            bytes,
+            page_bytes,
+        }
     }
 
     /// Makes the whole chunk available again, if nothing else refers to it.
     fn rewind(&mut self) -> bool {
-        let unique = self.rest.try_reclaim(self.bytes + HUGE_PAGE_BYTES);
+        let unique = self.rest.try_reclaim(self.bytes + self.page_bytes);
         if unique {
-            align(&mut self.rest, HUGE_PAGE_BYTES, self.bytes);
+            align(&mut self.rest, self.page_bytes, self.bytes);
         }
         unique
     }
@@ -170,31 +207,35 @@ mod tests {
 
     #[test]
     fn buffers_are_aligned_and_padded_with_zeros() {
-        let mut arena = Arena::default();
-        for bytes in [1, BLOCK_BYTES, BLOCK_BYTES + 1, CHUNK_BYTES + 1] {
-            let buffer = filled(&mut arena, bytes, 7);
-            assert_eq!(buffer.as_ptr().addr() % BLOCK_BYTES, 0);
-            assert_eq!(buffer.len(), whole_blocks(bytes));
-            assert!(buffer[bytes..].iter().all(|&byte| byte == 0));
+        for chunk_bytes in [0, 900_000, CHUNK_BYTES_MAX] {
+            let mut arena = Arena::new(chunk_bytes);
+            for bytes in [1, BLOCK_BYTES, BLOCK_BYTES + 1, chunk_bytes + 1] {
+                let buffer = filled(&mut arena, bytes, 7);
+                assert_eq!(buffer.as_ptr().addr() % BLOCK_BYTES, 0);
+                assert_eq!(buffer.len(), whole_blocks(bytes));
+                assert!(buffer[bytes..].iter().all(|&byte| byte == 0));
+            }
         }
     }
 
     #[test]
     fn a_chunk_is_reused_only_after_its_last_slice_is_dropped() {
-        let mut arena = Arena::default();
-        let slice = filled(&mut arena, CHUNK_BYTES, 1).slice(..10);
-        let address = slice.as_ptr();
-        assert_eq!(address.addr() % HUGE_PAGE_BYTES, 0);
+        for (bytes, alignment) in [(CHUNK_BYTES_MAX, HUGE_PAGE_BYTES), (1 << 20, BLOCK_BYTES)] {
+            let mut arena = Arena::new(bytes);
+            let slice = filled(&mut arena, bytes, 1).slice(..10);
+            let address = slice.as_ptr();
+            assert_eq!(address.addr() % alignment, 0);
 
-        let second = filled(&mut arena, CHUNK_BYTES, 2);
-        assert_eq!(slice, [1; 10].as_slice());
-        assert_eq!(arena.used_bytes(), 2 * CHUNK_BYTES);
+            let second = filled(&mut arena, bytes, 2);
+            assert_eq!(slice, [1; 10].as_slice());
+            assert_eq!(arena.used_bytes(), 2 * bytes);
 
-        drop(slice);
-        assert_eq!(filled(&mut arena, CHUNK_BYTES, 3).as_ptr(), address);
+            drop(slice);
+            assert_eq!(filled(&mut arena, bytes, 3).as_ptr(), address);
 
-        drop(second);
-        arena.shrink();
-        assert_eq!(arena.used_bytes(), 0);
+            drop(second);
+            arena.shrink();
+            assert_eq!(arena.used_bytes(), 0);
+        }
     }
 }

@@ -29,8 +29,6 @@ const GROUPS_IN_FLIGHT_MAX: usize = 4;
 const OVERLAP_BYTES_MIN: usize = 64 << 10;
 /// Larger groups gain less from zeros written ahead of them than the zeros cost.
 const PRIMED_GROUP_BYTES_MAX: usize = 32 << 10;
-/// How many bytes one group may copy before other tasks get a turn.
-const COPY_BYTES_MAX: usize = 4 << 20;
 
 /// A group in the making.
 #[derive(Default)]
@@ -170,7 +168,9 @@ fn has_room_for_next(shared: &Rc<Shared>, state: &mut State, plan: &Plan) -> boo
     };
     let records_at_worst = 2 * RECORD_HEADER_BYTES + BLOCK_BYTES + inline;
     let group_bytes = whole_blocks(GROUP_HEADER_BYTES + plan.record_bytes + records_at_worst);
-    if group_bytes > state.journal.room_bytes() || plan.bypass_bytes >= COPY_BYTES_MAX {
+    // A group copies about a chunk. Then other tasks get a turn, and its buffers are counted.
+    let has_copied_enough = plan.bypass_bytes >= state.memory.arena.chunk_bytes();
+    if group_bytes > state.journal.room_bytes() || has_copied_enough {
         return false;
     }
     let wanted = group_bytes + plan.bypass_bytes + size;

@@ -13,8 +13,11 @@ use crate::segment::Segment;
 const BATCH_OVERHEAD_BYTES: usize = 160;
 /// What a log that is awake holds, chiefly the copy of its partial block.
 const LOG_OVERHEAD_BYTES: usize = 5 << 10;
-/// Writes to segments must be able to get buffers, or nothing would ever be freed.
-const HEADROOM_BYTES: usize = 12 << 20;
+/// Writes to segments must be able to get buffers, or nothing would ever be freed. Those in flight
+/// take up to a chunk, and each of the arena's two open chunks may have to be replaced.
+const HEADROOM_CHUNKS: usize = 3;
+/// A small budget gets small chunks, so that the headroom is at most a quarter of it.
+const CHUNKS_MIN: usize = 4 * HEADROOM_CHUNKS;
 
 /// The memory that one checkpoint's batches take.
 #[derive(Debug, Default, Clone, Copy)]
@@ -51,7 +54,7 @@ pub(super) struct Memory {
 impl Memory {
     pub(super) fn new(budget_bytes: usize) -> Self {
         Self {
-            arena: Arena::default(),
+            arena: Arena::new(budget_bytes / CHUNKS_MIN),
             budget_bytes,
             fresh: Weight::default(),
             flushing: Weight::default(),
@@ -62,7 +65,8 @@ impl Memory {
 
     /// Whether `bytes` more may be taken. An empty store takes a batch of any size.
     pub(super) fn admits(&self, bytes: usize) -> bool {
-        self.held_bytes() + bytes + HEADROOM_BYTES <= self.budget_bytes || self.overhead_bytes == 0
+        let headroom = HEADROOM_CHUNKS * self.arena.chunk_bytes();
+        self.held_bytes() + bytes + headroom <= self.budget_bytes || self.overhead_bytes == 0
     }
 
     pub(super) fn held_bytes(&self) -> usize {
@@ -127,5 +131,21 @@ impl Memory {
 
     pub(super) fn is_empty(&self) -> bool {
         self.overhead_bytes == 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn from_48_mib_on_chunks_have_4_mib_and_the_headroom_12() {
+        for budget in [48 << 20, 256 << 20, 64 << 30] {
+            let mut memory = Memory::new(budget);
+            memory.count_batch(0, false);
+            let room = budget - (12 << 20) - memory.held_bytes();
+            assert_eq!(memory.arena.chunk_bytes(), 4 << 20);
+            assert!(memory.admits(room) && !memory.admits(room + 1));
+        }
     }
 }

@@ -107,8 +107,10 @@ impl Store {
         let journal_file = disk
             .open(&journal, Access::Durable, IfMissing::Fail)
             .await?;
+        let state = State::new(shard.logs, shard.geometry, &config);
+        let chunk_bytes = state.memory.arena.chunk_bytes();
         let shared = Rc::new(Shared {
-            state: RefCell::new(State::new(shard.logs, shard.geometry, &config)),
+            state: RefCell::new(state),
             readers: RefCell::new(history::Readers::new(config.descriptors / 4)),
             manifest: Mutex::new(shard.manifest),
             housekeeping: Mutex::default(),
@@ -117,7 +119,7 @@ impl Store {
             on_late_growth: OnceCell::new(),
             on_issue: OnceCell::new(),
             writer_descriptors: Semaphore::new(config.descriptors.div_ceil(2)).into(),
-            copies: pace::Pace::new(config.write_behind_bytes),
+            copies: pace::Pace::new(config.write_behind_bytes, chunk_bytes),
             directories: Default::default(),
             openings: Semaphore::new(OPENINGS_IN_FLIGHT).into(),
             commit_wanted: Notify::new(),

@@ -7,10 +7,11 @@
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::state::State;
+use crate::buffer::CHUNK_BYTES_MAX;
 
 /// Each may take a helper thread and a descriptor. Those in flight share the disk's flushes.
 pub(super) const COPIES_IN_FLIGHT_MAX: usize = 32;
-/// How many times more bytes are in flight in a hurry.
+/// How many times more bytes are in flight in a hurry, where memory allows the largest chunks.
 const HURRY: usize = 8;
 
 #[derive(Debug, Clone, Copy)]
@@ -37,13 +38,16 @@ impl Urgency {
 pub(super) struct Pace {
     shares: Semaphore,
     leisure_bytes: usize,
+    hurry_bytes: usize,
 }
 
 impl Pace {
-    pub(super) fn new(leisure_bytes: usize) -> Self {
+    pub(super) fn new(leisure_bytes: usize, chunk_bytes: usize) -> Self {
+        let hurry = (HURRY * chunk_bytes / CHUNK_BYTES_MAX).max(1);
         Self {
             shares: Semaphore::new(COPIES_IN_FLIGHT_MAX),
             leisure_bytes,
+            hurry_bytes: leisure_bytes * hurry,
         }
     }
 
@@ -51,7 +55,7 @@ impl Pace {
     pub(super) async fn turn(&self, bytes: usize, urgency: Urgency) -> SemaphorePermit<'_> {
         let in_flight_max = match urgency {
             Urgency::Leisure => self.leisure_bytes,
-            Urgency::Hurry => self.leisure_bytes * HURRY,
+            Urgency::Hurry => self.hurry_bytes,
         };
         let shares = (COPIES_IN_FLIGHT_MAX * bytes).div_ceil(in_flight_max);
         let shares = shares.clamp(1, COPIES_IN_FLIGHT_MAX) as u32;
@@ -67,7 +71,7 @@ mod tests {
     use super::*;
 
     fn admitted_at_once(bytes: usize, urgency: Urgency) -> usize {
-        let pace = Pace::new(512 << 10);
+        let pace = Pace::new(512 << 10, CHUNK_BYTES_MAX);
         let turns = std::iter::from_fn(|| pace.turn(bytes, urgency).now_or_never());
         Vec::from_iter(turns).len()
     }
@@ -77,6 +81,13 @@ mod tests {
         assert_eq!(admitted_at_once(128 << 10, Urgency::Leisure), 4);
         assert_eq!(admitted_at_once(512 << 10, Urgency::Hurry), 8);
         assert_eq!(admitted_at_once(4 << 10, Urgency::Leisure), 32);
+    }
+
+    #[test]
+    fn a_hurry_keeps_within_a_small_chunk() {
+        let pace = Pace::new(512 << 10, 1 << 20);
+        let turns = std::iter::from_fn(|| pace.turn(256 << 10, Urgency::Hurry).now_or_never());
+        assert_eq!(Vec::from_iter(turns).len(), 4);
     }
 
     #[test]
