@@ -101,13 +101,25 @@ impl Paths {
         // The caller has checked the name. This is what stands between a slip there and the
         // rest of the filesystem.
         assert!(is_component(topic), "a topic's name is one path component");
-        LogPaths(self.0.join(format!("{topic}-{partition}")))
+        LogPaths(self.0.join(log_name(topic, partition)))
     }
 
     /// Where a directory is moved that is in the way of the new log `id`.
     pub(crate) fn stray(&self, id: LogId) -> PathBuf {
         self.0.join(format!("{}-{}.stray", id.topic, id.partition))
     }
+}
+
+/// The name of a log's directory.
+pub(crate) fn log_name(topic: &str, partition: i32) -> String {
+    format!("{topic}-{partition}")
+}
+
+/// The path from a data directory to its segment or journal `file`, wherever that directory is or
+/// was. Each is one directory down, and both names are text.
+pub(crate) fn within_root(file: &Path) -> PathBuf {
+    let directory = file.parent().and_then(Path::file_name);
+    directory.into_iter().chain(file.file_name()).collect()
 }
 
 /// Whether a log of `topic` has its directory directly in the root.

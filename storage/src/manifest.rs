@@ -15,7 +15,7 @@ use crate::LogId;
 use crate::compaction::Cleaned;
 use crate::error::Damage;
 use crate::journal::Address;
-use crate::layout::is_component;
+use crate::layout::{Paths, is_component, within_root};
 use crate::ledger::Recorded;
 use crate::log::{Delta, Epochs, Last, LogState, Producer};
 use crate::segment::Segment;
@@ -45,7 +45,7 @@ pub(crate) enum Change {
     /// The log stays offline until it has been mended.
     Damaged {
         log: LogId,
-        damage: Damage,
+        damage: StoredDamage,
     },
     /// The log is gone, and its directory is to be removed.
     Delete {
@@ -96,6 +96,19 @@ pub(crate) enum Change {
     },
 }
 
+/// Damage whose file is named from the data directory, which may be moved and have any name.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct StoredDamage(Damage);
+
+impl From<&Damage> for StoredDamage {
+    fn from(damage: &Damage) -> Self {
+        Self(Damage {
+            file: within_root(&damage.file),
+            ..damage.clone()
+        })
+    }
+}
+
 /// One step of compaction, or of a repair.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Rewrite {
@@ -115,6 +128,16 @@ pub(crate) struct Update {
     pub segments: Vec<Segment>,
     pub epochs: Epochs,
     pub producers: Vec<(ProducerId, Producer)>,
+}
+
+impl Manifest {
+    /// Has the damage of a manifest that was just read name its files in the directory `paths`.
+    pub(crate) fn locate_damage(&mut self, paths: &Paths) {
+        for damage in self.logs.values_mut().filter_map(|it| it.damage.as_mut()) {
+            let file = &mut Arc::make_mut(damage).file;
+            *file = paths.root().join(within_root(file));
+        }
+    }
 }
 
 impl Recorded for Manifest {
@@ -169,7 +192,7 @@ impl Recorded for Manifest {
             }
             Change::Damaged { log, damage } => {
                 if let Some(state) = self.logs.get_mut(&log) {
-                    state.damage = Some(Arc::new(damage));
+                    state.damage = Some(Arc::new(damage.0));
                 }
             }
             Change::Delete { log } => {
@@ -217,7 +240,7 @@ impl Recorded for Manifest {
             let delta = state.transactions_since(Offset(0));
             changes.extend(delta.map(|delta| Change::Transactions { log, delta }));
             changes.extend(state.is_shared.then_some(Change::Shared { log }));
-            let damage = state.damage.as_deref().cloned();
+            let damage = state.damage.as_deref().map(StoredDamage::from);
             changes.extend(damage.map(|damage| Change::Damaged { log, damage }));
         }
         changes.push(Change::Checkpoint {

@@ -20,7 +20,7 @@ use crate::draft::Draft;
 use crate::error::{Damage, DiskError, OpenError};
 use crate::layout::{Layout, Paths};
 use crate::ledger::Ledger;
-use crate::manifest::{Change, Rewrite};
+use crate::manifest::{Change, Rewrite, StoredDamage};
 use crate::quarantine::Exhibit;
 use crate::recovery::{self, Finding, LostJournal, RunPlan, Shard};
 use crate::scan::{SCAN_BYTES, Source};
@@ -108,7 +108,7 @@ pub async fn repair(
                 let (log, directory) = (vouched.id, log.directory);
                 let change = Change::Damaged {
                     log,
-                    damage: damage.clone(),
+                    damage: StoredDamage::from(&damage),
                 };
                 mender.shard.manifest.append(disk, &[change]).await?;
                 report(Mended::Referred(directory, damage, vouched.end));

@@ -29,7 +29,8 @@ impl CoreFiles {
         let Some(reading) = Ledger::<Manifest>::read(disk, &path).await? else {
             return Err(Damage::whole_file(path, Fault::Missing).into());
         };
-        let (manifest, geometry) = (reading.state, Geometry::new(layout, core));
+        let (mut manifest, geometry) = (reading.state, Geometry::new(layout, core));
+        manifest.locate_damage(paths);
         let replay = match manifest.closed {
             true => Replay::default(),
             false => Replay::read(disk, paths, &geometry, manifest.journal_start).await?,

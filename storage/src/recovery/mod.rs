@@ -23,7 +23,7 @@ use self::log::LogRecovery;
 use crate::disk::Disk;
 use crate::error::{Damage, DiskError, Fault, OpenError};
 use crate::journal::{self, Address, Geometry, Replay};
-use crate::layout::{Layout, Paths, is_log_data};
+use crate::layout::{Layout, Paths, is_log_data, log_name};
 use crate::ledger::Ledger;
 use crate::log::LogState;
 use crate::manifest::{Change, Manifest};
@@ -273,7 +273,7 @@ impl Recovery<'_> {
                 .filter_map(|(index, (&id, state))| {
                     report(index.saturating_sub(LOGS_IN_FLIGHT_MAX), count);
                     let entries = entries.remove(&id).unwrap_or_default();
-                    let name = format!("{}-{}", state.topic, id.partition);
+                    let name = log_name(&state.topic, id.partition);
                     let untouched = state.segments.is_empty()
                         && state.damage.is_none()
                         && !self.present.contains(&name);

@@ -20,7 +20,7 @@ use crate::error::{Damage, DiskError, Fault};
 use crate::journal::Address;
 use crate::layout::LogPaths;
 use crate::log::{Job, Work};
-use crate::manifest::Change;
+use crate::manifest::{Change, StoredDamage};
 use crate::{LogId, Position};
 
 /// With one direct write at a time, a single log could not keep the disk busy.
@@ -230,7 +230,7 @@ impl Writer<'_> {
                 Err(error) if error.is_not_found() => {
                     let damage = Damage::whole_file(path.clone(), Fault::Missing);
                     shared.take_offline(self.id, damage.clone());
-                    let log = self.id;
+                    let (log, damage) = (self.id, StoredDamage::from(&damage));
                     shared.record(&[Change::Damaged { log, damage }]).await?;
                     create().await?
                 }

@@ -50,7 +50,7 @@ use crate::disk::{Access, Disk, File, IfMissing};
 use crate::error::{Damage, DiskError, Fault, LogError, ScanError};
 use crate::layout::{LogPaths, Paths};
 use crate::ledger::Ledger;
-use crate::manifest::{Change, Manifest};
+use crate::manifest::{Change, Manifest, StoredDamage};
 use crate::segment::Segment;
 use crate::types::BLOCK_BYTES;
 use crate::{AppendRules, Appended, LogId, Shard, StoreConfig};
@@ -271,6 +271,7 @@ impl Shared {
         let _log_stays = self.hold_files().await?;
         self.check_current(id, segment)?;
         let error = self.take_offline(id, damage.clone());
+        let damage = StoredDamage::from(&damage);
         self.record(&[Change::Damaged { log: id, damage }]).await?;
         Err(error)
     }

@@ -84,7 +84,7 @@ impl Store {
 
         let damage = shared.state.borrow().logs[&id].log.state.damage.clone();
         let remove = async {
-            if let Some(damage) = damage.filter(|it| it.file.starts_with(paths.directory())) {
+            if let Some(damage) = damage.filter(|it| it.file.parent() == Some(paths.directory())) {
                 match quarantine::take(&shared.disk, &shared.paths, shared.run, &damage.file).await
                 {
                     Err(error) if error.is_not_found() => {}

@@ -23,6 +23,7 @@ const MANIFEST: &str = "/manifest/1-0";
 // The numbers of a manifest's changes.
 const CREATE: u8 = 0;
 const UPDATE: u8 = 1;
+const DAMAGED: u8 = 2;
 const CHECKPOINT: u8 = 5;
 const TRIM: u8 = 8;
 const REWRITE: u8 = 9;
@@ -318,5 +319,20 @@ fn index_entries_that_lead_astray_are_rebuilt() {
             assert_eq!(truncated.unwrap(), Offset(7));
         });
         assert_has_offsets_until(&disk, 7);
+    }
+}
+
+#[test]
+fn damage_is_looked_for_in_this_data_directory_whatever_path_leads_to_it() {
+    for prefix in ["", "data/", "/elsewhere/data/", "../"] {
+        let (disk, _) = written();
+        let (position, missing) = (0_u64, 0_u8);
+        let damage = (format!("{prefix}{}", &SEGMENT[1..]), position, missing);
+        record(&disk, MANIFEST, (DAMAGED, ID, damage));
+        let refusal = life(&disk, async |node| node.store(ID).bounds(ID));
+        let Err(LogError::Damaged(damage)) = refusal else {
+            panic!("{refusal:?}");
+        };
+        assert_eq!(damage.file, Path::new(SEGMENT));
     }
 }
