@@ -115,9 +115,20 @@ pub struct Node {
 
 impl Node {
     pub async fn open(disk: Disk, root: &Path, cores: u32, seed: u64) -> Result<Self, OpenError> {
+        Self::open_sized(disk, root, cores, seed, 256 << 10, config()).await
+    }
+
+    pub async fn open_sized(
+        disk: Disk,
+        root: &Path,
+        cores: u32,
+        seed: u64,
+        journal_bytes: u64,
+        config: StoreConfig,
+    ) -> Result<Self, OpenError> {
         let plan = RunPlan {
             cores,
-            journal_bytes: 256 << 10,
+            journal_bytes,
             entropy: fastrand::Rng::with_seed(seed).u128(..).to_le_bytes(),
             now: NOW,
         };
@@ -134,7 +145,7 @@ impl Node {
         let (mut stores, mut owners) = (Vec::new(), BTreeMap::new());
         for (core, shard) in recovered.shards.into_iter().enumerate() {
             owners.extend(shard.logs().map(|(id, _)| (id, core)));
-            stores.push(Store::start(disk.clone(), shard, config()).await?);
+            stores.push(Store::start(disk.clone(), shard, config.clone()).await?);
         }
         let findings = recovered.findings;
         Ok(Self {

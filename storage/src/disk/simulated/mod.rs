@@ -61,6 +61,7 @@ struct State {
     faults: Faults,
     operations: u64,
     root_syncs: usize,
+    largest_read: usize,
     tree: Tree,
     files: Vec<Content>,
     durable_writes_in_flight: Vec<(Inode, Range<usize>)>,
@@ -149,6 +150,11 @@ impl SimulatedDisk {
     /// How often the directory `/` has been synced.
     pub fn root_syncs(&self) -> usize {
         self.state.borrow().root_syncs
+    }
+
+    /// The most bytes that one read has asked for since the last call.
+    pub fn take_largest_read(&self) -> usize {
+        std::mem::take(&mut self.state.borrow_mut().largest_read)
     }
 
     /// The files below `directory`, in order.
@@ -267,7 +273,11 @@ impl BackEnd for SimulatedDisk {
     }
 
     fn read(&self, file: &File, position: u64, bytes: usize) -> Pending<Bytes> {
-        let bytes = self.state.borrow_mut().transfer(bytes, 1);
+        let bytes = {
+            let mut state = self.state.borrow_mut();
+            state.largest_read = state.largest_read.max(bytes);
+            state.transfer(bytes, 1)
+        };
         let is_touched = |(path, at): &(PathBuf, u64)| {
             path == file.path() && (position..position + bytes as u64).contains(at)
         };
