@@ -5,7 +5,7 @@ use corewood_wire::kafka::ErrorCode;
 use corewood_wire::kafka::describe_transactions::DescribeTransactionsRequest;
 use corewood_wire::kafka::init_producer_id::InitProducerIdRequest;
 
-use crate::harness::{Epochs, Setup, Stop, Transactor, batch, eventually, only};
+use crate::harness::{Epochs, Setup, Stop, Transactor, batch, delayed, eventually, only};
 
 const BOTH: [Epochs; 2] = [Epochs::Kept, Epochs::Renewed];
 
@@ -207,4 +207,44 @@ async fn new_ids_are_refused_when_their_memory_is_used_up() {
     );
     writer.write(&topic, 0, "a").await;
     writer.end(Commit).await;
+}
+
+#[tokio::test]
+async fn no_internal_topic_is_added_since_its_marker_would_be_written_there() {
+    let server = Setup::new().start().await;
+    let mut session = server.connect().await;
+    let topic = session.create_configured(&[delayed::ENABLED]).await;
+    session
+        .append(&topic, 0, delayed::of(&[("a", delayed::NEVER)]))
+        .await;
+    let mut writer = Transactor::new(server.connect().await, "t", Epochs::Kept).await;
+    for name in [format!("__held-{}", topic.id), "__transaction_state".into()] {
+        let internal = session.topic(&name).await;
+        assert_eq!(
+            writer.add(&internal, 0).await,
+            ErrorCode::INVALID_TOPIC_EXCEPTION,
+            "{name}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn no_request_acts_under_an_id_of_the_servers_own() {
+    let server = Setup::new().start().await;
+    let topic = server.connect().await.create_topic(1).await;
+    let mut writer = Transactor::new(server.connect().await, "t", Epochs::Renewed).await;
+    writer.id = "__corewood-1-0-0".into();
+    let init = InitProducerIdRequest {
+        transactional_id: Some(writer.id.clone()),
+        transaction_timeout_ms: 60_000,
+        ..Default::default()
+    };
+    let write = writer.writing(&topic, 0, "a");
+    let codes = [
+        writer.session.call(&init).await.error_code,
+        writer.add(&topic, 0).await,
+        writer.send(&write).await,
+        writer.try_end(Commit).await,
+    ];
+    assert_eq!(codes, [ErrorCode::INVALID_REQUEST; 4]);
 }

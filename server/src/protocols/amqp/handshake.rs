@@ -10,7 +10,7 @@ use corewood_wire::message::{Table, TableBuf, Value};
 use super::exception::{Ending, Exception};
 use crate::protocols::{Broker, push};
 use crate::runtime::{Inbound, Outbound};
-use crate::services::access::Visitor;
+use crate::services::access::{Visitor, parse_plain};
 
 const CHANNELS_MAX: u16 = 2047;
 const FRAME_BYTES_MAX: u32 = 128 << 10;
@@ -195,12 +195,7 @@ impl Handshake<'_> {
                     table.get("PASSWORD")?.as_text()?.as_bytes(),
                 )
             }
-            _ => match Vec::from_iter(response.split(|&byte| byte == 0))[..] {
-                [identity, name, password] if identity.is_empty() || identity == name => {
-                    (name, password)
-                }
-                _ => return None,
-            },
+            _ => parse_plain(response)?,
         };
         let user = push::log_in(self.broker, None, Some((name, password)))
             .await

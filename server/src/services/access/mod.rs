@@ -23,7 +23,7 @@ use corewood_wire::access::ScramHash;
 use corewood_wire::scram::{Credential, ITERATIONS};
 use quotas::Tabs;
 pub(crate) use rights::{On, Rights};
-pub(crate) use sasl::{Exchange, LoginError, Step};
+pub(crate) use sasl::{Exchange, LoginError, Step, parse_plain};
 use tokio::sync::Semaphore;
 pub(crate) use visitor::{Deleted, Visitor};
 

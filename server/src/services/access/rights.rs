@@ -86,9 +86,18 @@ impl Rights {
     }
 
     pub(crate) fn allow_creating(&self, topic: &str) -> bool {
+        self.allow_within_cluster(Operation::Create, topic)
+    }
+
+    pub(crate) fn allow_deleting(&self, topic: &str) -> bool {
+        self.allow_within_cluster(Operation::Delete, topic)
+    }
+
+    /// That right on the cluster is one to every topic.
+    fn allow_within_cluster(&self, operation: Operation, topic: &str) -> bool {
         [On::Cluster, On::Topic(topic)]
             .into_iter()
-            .any(|it| self.allow(Operation::Create, it))
+            .any(|it| self.allow(operation, it))
     }
 }
 

@@ -48,6 +48,16 @@ pub(crate) enum Step {
     Done(User, String),
 }
 
+/// The name and the password of a message of PLAIN. Nobody may act for another.
+pub(crate) fn parse_plain(message: &[u8]) -> Option<(&[u8], &[u8])> {
+    match Vec::from_iter(message.splitn(4, |&byte| byte == 0))[..] {
+        [identity, user, password] if identity.is_empty() || identity == user => {
+            Some((user, password))
+        }
+        _ => None,
+    }
+}
+
 impl Access {
     /// The SASL mechanisms that are offered, by name.
     pub(crate) fn mechanisms(&self) -> impl Iterator<Item = (&'static str, Exchange)> {
@@ -65,15 +75,11 @@ impl Access {
         message: &[u8],
     ) -> Result<Step, LoginError> {
         match exchange {
-            Exchange::Plain => match Vec::from_iter(message.split(|&byte| byte == 0))[..] {
-                [identity, user, password] if identity.is_empty() || identity == user => {
-                    Ok(Step::Done(
-                        self.check_password(policy, user, password).await?,
-                        String::new(),
-                    ))
-                }
-                _ => Err(LoginError::Malformed),
-            },
+            Exchange::Plain => {
+                let (user, password) = parse_plain(message).ok_or(LoginError::Malformed)?;
+                let user = self.check_password(policy, user, password).await?;
+                Ok(Step::Done(user, String::new()))
+            }
             Exchange::Hello(hash) => {
                 let hello = Hello::parse(message)?;
                 let account = self.account(policy, &hello.user);

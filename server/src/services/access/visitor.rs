@@ -109,6 +109,12 @@ impl Visitor {
         Some(self.tabs[direction as usize].as_ref()?.bytes_per_second)
     }
 
+    /// No more than a second's worth, so that a consumer with a quota gets an even flow.
+    pub(crate) fn within_quota(&self, bytes: usize) -> usize {
+        self.quota(Direction::Consume)
+            .map_or(bytes, |rate| bytes.min(rate as usize))
+    }
+
     /// Gives how long the connection is then paused.
     pub(crate) fn charge(&self, direction: Direction, bytes: usize) -> Duration {
         let Some(tab) = &self.tabs[direction as usize] else {

@@ -57,6 +57,10 @@ pub(in crate::services) struct Notebook<L> {
 
 fn decode<N: DeserializeOwned>(batch: Batch<'_>) -> Option<(Heading, Vec<N>)> {
     batch.verify_crc().ok()?;
+    // A marker's zeros would pass for an empty snapshot.
+    if batch.header().is_control() {
+        return None;
+    }
     let mut decompressor = Decompressor::new(0);
     let value = batch.records(&mut decompressor).ok()?.next()?.ok()?.value?;
     let (version, rest) = postcard::take_from_bytes::<u16>(value).ok()?;

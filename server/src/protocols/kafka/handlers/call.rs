@@ -6,6 +6,7 @@ use corewood_wire::kafka::{ErrorCode, Str};
 use super::Broker;
 use crate::cluster::policy::Direction;
 use crate::services::access::{On, Visitor};
+use crate::services::stations::OWN_ID_PREFIX;
 
 #[derive(Clone, Copy)]
 pub(in super::super) struct Call<'a> {
@@ -31,6 +32,14 @@ impl Call<'_> {
         match self.visitor.rights().allow_creating(topic) {
             true => Ok(()),
             false => Err(self.deny(Operation::Create, On::Topic(topic))),
+        }
+    }
+
+    /// No right is one to the server's own transactions.
+    pub(super) fn require_transacting(self, id: &str) -> Result<(), ErrorCode> {
+        match id.starts_with(OWN_ID_PREFIX) {
+            true => Err(ErrorCode::INVALID_REQUEST),
+            false => self.require(Operation::Write, On::TransactionalId(id)),
         }
     }
 
@@ -65,13 +74,6 @@ impl Call<'_> {
         let pause = self.visitor.charge(direction, bytes);
         self.broker.partitions.meters.counts().throttled += pause;
         pause.as_millis() as i32
-    }
-
-    /// No more than a second's worth, so that a consumer with a quota gets an even flow.
-    pub(super) fn within_quota(self, bytes: usize) -> usize {
-        self.visitor
-            .quota(Direction::Consume)
-            .map_or(bytes, |rate| bytes.min(rate as usize))
     }
 
     /// As Java prints an address, which is what Kafka's tools expect.

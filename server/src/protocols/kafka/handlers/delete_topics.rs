@@ -80,7 +80,7 @@ async fn delete(call: Call<'_>, answer: &mut DeletableTopicResult) -> Result<(),
     };
     let topic = &hosted?.topic;
     answer.name = Some(topic.name.to_string().into());
-    if !call.may(Operation::Delete, On::Cluster) {
+    if !call.visitor.rights().allow_deleting(&topic.name) {
         Named::by_id(call, Operation::Delete, topic.id).0?;
     }
     answer.topic_id = topic.id;

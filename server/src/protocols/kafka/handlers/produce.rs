@@ -18,7 +18,6 @@ use crate::partitions::{Acks, Append, Stored};
 use crate::protocols::kafka::errors::Refusal;
 use crate::protocols::kafka::sequences::Sequences;
 use crate::runtime::{self, Turn};
-use crate::services::access::On;
 use crate::services::held::Intake;
 
 /// The first version whose clients know KAFKA_STORAGE_ERROR.
@@ -63,9 +62,9 @@ pub(in super::super) async fn begin(
     let (mut appends, mut sent) = (Vec::new(), Vec::with_capacity(entries));
     let (mut turn, mut intake, mut may_hold) = (Turn::begin(), Intake::default(), false);
     let id = request.transactional_id;
-    let may_transact = id.as_ref().map_or(Ok(()), |id| {
-        call.require(Operation::Write, On::TransactionalId(id))
-    });
+    let may_transact = id
+        .as_ref()
+        .map_or(Ok(()), |id| call.require_transacting(id));
     for data in request.topic_data {
         let has_id = version >= TOPIC_ID_VERSION_MIN;
         let topic = Named::by_either(call, Operation::Write, has_id, data.topic_id, &data.name);

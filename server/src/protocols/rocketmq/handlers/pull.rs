@@ -80,11 +80,7 @@ pub(super) fn begin(call @ Call { session, command }: Call<'_>, lease: Lease) ->
                 .map_or(usize::MAX, |it| it as usize),
         )
     };
-    let quota = session
-        .visitor
-        .borrow()
-        .quota(Direction::Consume)
-        .map_or(usize::MAX, |it| it as usize);
+    let bytes_max = session.visitor.borrow().within_quota(BYTES_MAX);
     let pull = Pull {
         view: View {
             is_retry,
@@ -95,7 +91,7 @@ pub(super) fn begin(call @ Call { session, command }: Call<'_>, lease: Lease) ->
         offset: Offset(call.number("queueOffset")?),
         filter,
         count_max: limit("maxMsgNums")?,
-        bytes_max: limit("maxMsgBytes")?.min(BYTES_MAX).min(quota),
+        bytes_max: limit("maxMsgBytes")?.min(bytes_max),
         wait: Duration::from_millis(wait.max(0) as u64).min(WAIT_MAX),
     };
     if let Some(offset @ 0..) = call

@@ -47,7 +47,7 @@ pub(in super::super) async fn ensure_topic(
 }
 
 fn require_creating(call: Call<'_>, ours: &str) -> Outcome<()> {
-    match call.session.may(Operation::Create, On::Cluster) {
+    match call.session.visitor.borrow().rights().allow_creating(ours) {
         true => Ok(()),
         false => call.session.require(Operation::Create, On::Topic(ours)),
     }
@@ -173,7 +173,7 @@ pub(super) fn create(call: Call<'_>) -> Outcome<Job> {
 /// One that does not exist counts as deleted, since a client asks the broker and then the name server.
 pub(super) fn delete(call: Call<'_>) -> Outcome<Job> {
     let ours = our_name(call.text("topic")?)?;
-    if !call.session.may(Operation::Delete, On::Cluster) {
+    if !call.session.visitor.borrow().rights().allow_deleting(&ours) {
         call.session.require(Operation::Delete, On::Topic(&ours))?;
     }
     let found = find(&call.session.broker, &ours);

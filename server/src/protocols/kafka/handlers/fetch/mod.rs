@@ -38,7 +38,9 @@ impl Terms {
         let wait = Duration::from_millis(size(request.max_wait_ms) as u64);
         Self {
             limit: ReadLimit {
-                bytes: call.within_quota(size(request.max_bytes).min(RESPONSE_BYTES_MAX)),
+                bytes: call
+                    .visitor
+                    .within_quota(size(request.max_bytes).min(RESPONSE_BYTES_MAX)),
                 memory_bytes: broker.budget.shared_bytes_max(),
                 at_least_one: true,
             },

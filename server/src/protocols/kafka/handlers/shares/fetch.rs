@@ -145,7 +145,9 @@ async fn take(
     }
     let appetite = Appetite {
         messages: size(request.max_records),
-        bytes: call.within_quota(size(request.max_bytes).min(broker.budget.shared_bytes_max())),
+        bytes: call
+            .visitor
+            .within_quota(size(request.max_bytes).min(broker.budget.shared_bytes_max())),
         is_strict: request.share_acquire_mode == RECORD_LIMIT,
         is_fresh: true,
     };

@@ -51,10 +51,7 @@ async fn stake(
     }: Call<'_>,
     request: &TxnOffsetCommitRequest,
 ) -> Result<Stake, ErrorCode> {
-    call.require(
-        Operation::Write,
-        On::TransactionalId(&request.transactional_id),
-    )?;
+    call.require_transacting(&request.transactional_id)?;
     call.require(Operation::Read, On::Group(&request.group_id))?;
     let producer = ProducerIdentity::new(request.producer_id, request.producer_epoch);
     let home = [broker.groups.home_of(&request.group_id).await?];

@@ -19,7 +19,6 @@ use super::dated;
 use crate::protocols::kafka::handlers::Call;
 use crate::protocols::kafka::handlers::targets::Named;
 use crate::services::access::On;
-use crate::services::stations::OWN_ID_PREFIX;
 use crate::services::transactions::{Connection, Grant, Wish};
 
 /// The first versions whose clients know PRODUCER_FENCED: of InitProducerId, and of the others.
@@ -28,7 +27,7 @@ const FENCED_VERSION_MIN: i16 = 2;
 
 /// Puts `wish` to the coordinator of `id`, if the client may write that.
 async fn put(call: Call<'_>, id: &Str, wish: Wish) -> Result<Grant, ErrorCode> {
-    call.require(Operation::Write, On::TransactionalId(id))?;
+    call.require_transacting(id)?;
     call.broker.transactions.wish(id, wish).await
 }
 
@@ -55,7 +54,6 @@ pub(crate) async fn init(
     );
     let outcome = match &request.transactional_id {
         _ if has_id != has_epoch => Err(ErrorCode::INVALID_REQUEST),
-        Some(id) if id.starts_with(OWN_ID_PREFIX) => Err(ErrorCode::INVALID_REQUEST),
         Some(id) => {
             let timeout =
                 Duration::from_millis(request.transaction_timeout_ms.try_into().unwrap_or(0));
@@ -104,14 +102,15 @@ pub(crate) async fn add_partitions(
     from: Connection,
 ) -> AddPartitionsToTxnResponse {
     let find = |name: &str, partition| {
-        call.require(
-            Operation::Write,
-            On::TransactionalId(&request.v3_and_below_transactional_id),
-        )?;
+        call.require_transacting(&request.v3_and_below_transactional_id)?;
         let topic = Named::by_name(call, Operation::Write, name)
             .0?
             .topic
             .clone();
+        // Its marker would be written there.
+        if topic.name.is_internal() {
+            return Err(ErrorCode::INVALID_TOPIC_EXCEPTION);
+        }
         topic
             .partition(partition)
             .ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
@@ -158,10 +157,7 @@ pub(crate) async fn add_offsets(
 ) -> AddOffsetsToTxnResponse {
     let producer = ProducerIdentity::new(request.producer_id, request.producer_epoch);
     let log = async {
-        call.require(
-            Operation::Write,
-            On::TransactionalId(&request.transactional_id),
-        )?;
+        call.require_transacting(&request.transactional_id)?;
         call.require(Operation::Read, On::Group(&request.group_id))?;
         call.broker.groups.log_of(&request.group_id).await
     };
