@@ -8,6 +8,11 @@ use tokio::sync::oneshot;
 
 const SMALL_BYTES_MAX: usize = 64 << 10;
 const MEDIUM_BYTES_MAX: usize = 2 << 20;
+
+/// Which pool a request of that cost draws on.
+pub(super) fn class_of(bytes: usize) -> usize {
+    usize::from(bytes > SMALL_BYTES_MAX) + usize::from(bytes > MEDIUM_BYTES_MAX)
+}
 /// What the store holds for one producer of one partition.
 const PRODUCER_BYTES: usize = 256;
 /// And for one aborted transaction.
@@ -151,8 +156,7 @@ impl Budget {
     /// Gives a lease for a request, or a place in line for one. What costs nothing does not wait: it may be
     /// the rest of a message whose lease those in line are waiting for.
     pub(super) fn request(&self, bytes: usize) -> Result<Lease, oneshot::Receiver<Lease>> {
-        let class = usize::from(bytes > SMALL_BYTES_MAX) + usize::from(bytes > MEDIUM_BYTES_MAX);
-        let pool = &self.requests[class];
+        let pool = &self.requests[class_of(bytes)];
         match bytes {
             0 => Ok(pool.charge(0)),
             _ => pool.acquire(bytes.min(pool.capacity)),

@@ -3,6 +3,7 @@
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use tokio::io::AsyncReadExt;
 
+use super::budget::class_of;
 use super::inbound::READ_AHEAD_BYTES;
 use super::pace::Pace;
 use super::{Hangup, Inbound, Lease};
@@ -53,14 +54,12 @@ impl Inbound {
                 } else {
                     limit
                 });
-                // It must not wait for memory of a kind that it holds.
-                drop(held.take());
-                held = Some((
-                    room,
-                    self.budget
-                        .reserve_request((self.framing.cost)(room, &[]))
-                        .await,
-                ));
+                let cost = |room| (self.framing.cost)(room, &[]);
+                // Its bytes count while it waits, but it must not wait for memory of a kind that it holds.
+                let _old = held
+                    .take()
+                    .filter(|it| class_of(cost(it.0)) < class_of(cost(room)));
+                held = Some((room, self.budget.reserve_request(cost(room)).await));
                 self.ahead.reserve(room.saturating_sub(self.ahead.len()));
             }
             if self.ahead.len() >= least {

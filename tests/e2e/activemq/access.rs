@@ -1,11 +1,13 @@
 //! Logins and rights.
 
 use corewood_wire::access::Operation::{self, All, Create, Delete, Describe, Read, Write};
+use corewood_wire::amqp::Method;
 
 use super::Protocol::{OpenWire, Stomp};
 use super::asks::{Ask, BROWSER, DURABLE, Verb, begin, commit, send, subscribe};
 use super::client::Client;
 use super::{BOTH, Protocol, setup};
+use crate::amqp;
 use crate::harness::policy::on_topic;
 use crate::harness::secured::{ADMIN, password_of};
 use crate::harness::{Server, Session, Stop};
@@ -19,6 +21,7 @@ async fn start() -> (Server, Session) {
     let server = setup()
         .cores(1)
         .with_auth()
+        .set("amqp-listen", "127.0.0.1:0")
         .set("log-level", "debug")
         .start()
         .await;
@@ -147,4 +150,50 @@ async fn a_wrong_login_is_told_nothing_and_no_password_is_logged() {
     }
     let log = server.stop(Stop::Terminate).await.log;
     assert!(!log.contains(WRONG) && !log.contains(&password_of(USER)));
+}
+
+#[tokio::test]
+async fn a_queue_that_only_has_the_name_of_a_temporary_one_is_not_open_to_all() {
+    let (server, _) = start().await;
+    let (mut admin, queue) = (amqp::client::Client::of(&server).await, "temp-queue://x");
+    admin.succeed(amqp::asks::durable(queue)).await;
+
+    let mut user = Client::open(&server, OpenWire, USER, 0).await;
+    for ask in [send("/temp-queue/x", ""), subscribe("/temp-queue/x")] {
+        user.fail(&ask, "does not exist").await;
+    }
+    user.succeed(&Ask::new(Verb::Delete, "/temp-queue/x")).await;
+    assert_eq!(admin.count(queue).await, 0);
+}
+
+#[tokio::test]
+async fn a_wildcard_needs_no_right_to_a_queue_that_has_been_deleted() {
+    let (server, mut operator) = start().await;
+    let mut admin = Client::of(&server, OpenWire).await;
+    for queue in ["/queue/w.gone", "/queue/w.kept"] {
+        admin.succeed(&Ask::new(Verb::Create, queue)).await;
+    }
+    allow(&mut operator, &[(Read, "w.gone"), (Read, "w.kept")]).await;
+    let mut user = Client::open(&server, OpenWire, USER, 0).await;
+    user.succeed(&subscribe("/queue/w.*")).await;
+
+    let delete = Method::QueueDelete {
+        queue: "w.gone",
+        if_unused: false,
+        if_empty: false,
+        no_wait: false,
+    };
+    amqp::client::Client::of(&server)
+        .await
+        .succeed(delete)
+        .await;
+    admin.succeed(&send("/queue/w.kept", "before")).await;
+    assert_eq!(user.receive().await, b"before");
+
+    // In one step, so that it never lacks the other right.
+    operator
+        .create_acls([on_topic(Read, "w.gone").denied(USER)])
+        .await;
+    admin.succeed(&send("/queue/w.kept", "after")).await;
+    assert_eq!(user.receive().await, b"after");
 }

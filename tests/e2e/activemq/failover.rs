@@ -1,12 +1,14 @@
-//! What a JMS client sends when it has failed over, in the order that the stock one does.
+//! What a JMS client sends when it has failed over, in the order that the stock one does, and what a node that
+//! stops tells its clients.
 
 use corewood_wire::openwire::{Command, Response};
 
-use super::Protocol::OpenWire;
-use super::asks::{SESSION, begin, commit, consume, rollback, send};
+use super::Protocol::{OpenWire, Stomp};
+use super::asks::{SESSION, begin, commit, consume, disconnect, rollback, send};
 use super::client::Client;
 use super::{openwire, setup};
-use crate::harness::Server;
+use crate::cluster::nodes::Nodes;
+use crate::harness::{Server, Stop};
 
 const INPUT: &str = "/queue/input";
 const OUTPUT: &str = "/queue/output";
@@ -89,4 +91,22 @@ async fn a_response_from_the_client_is_passed_over() {
     client.send_raw(&response).await;
     client.succeed(&send(INPUT, "after")).await;
     assert_eq!(client.receive().await, b"after");
+}
+
+#[tokio::test]
+async fn a_node_that_stops_gives_no_receipt_for_a_disconnect_behind_what_is_not_stored() {
+    let mut nodes = Nodes::plan(3)
+        .set_all("stomp-listen", "127.0.0.1:0")
+        .start_all()
+        .await;
+    let server = nodes.take(1);
+    let mut client = Client::of(&server, Stomp).await;
+    client.succeed(&send(INPUT, "stored")).await;
+    [2, 3].into_iter().for_each(|id| nodes.pause(id));
+
+    let frames = [send(INPUT, "not stored"), disconnect()].map(|it| client.encode(&it));
+    client.send_raw(&frames.concat()).await;
+
+    let (_, reason) = tokio::join!(server.stop(Stop::Terminate), client.farewell());
+    assert!(reason.contains("shutting down"), "{reason:?}");
 }

@@ -3,10 +3,10 @@
 use corewood_wire::openwire::{Command, Message, TransactionId, TransactionInfo, XaTransactionId};
 
 use super::Protocol::{OpenWire, Stomp};
-use super::asks::{Ask, RETROACTIVE, SELECTOR, begin, commit, send, subscribe};
+use super::asks::{Ask, RETROACTIVE, SELECTOR, begin, commit, send, subscribe, unsubscribe};
 use super::client::Client;
 use super::{BOTH, openwire, setup};
-use crate::harness::{KIB, MIB, batch};
+use crate::harness::{KIB, MIB, batch, proc};
 
 const TOPIC: &str = "/topic/t";
 
@@ -205,4 +205,48 @@ async fn a_message_behind_more_than_a_selector_can_pass_over_comes_once_those_ar
         assert_eq!(other.receive().await, b"other");
     }
     assert_eq!(choosy.receive().await, b"far");
+}
+
+#[tokio::test]
+async fn a_subscription_that_fails_leaves_no_queue_behind() {
+    let server = setup()
+        .cores(1)
+        .set("memory", "64MiB")
+        .with_http()
+        .start()
+        .await;
+    let mut client = Client::of(&server, OpenWire).await;
+    // A consumer of a wildcard without queues takes one share of the sessions' memory, and a subscriber two.
+    let filler = subscribe("/queue/none.*");
+    let first = client.subscribe(&filler).await;
+    while client.attempt(&filler).await.is_ok() {}
+    client.succeed(&unsubscribe(first)).await;
+
+    client.fail(&subscribe(TOPIC), "memory").await;
+
+    let metrics = server.setup().web().get("/metrics").await.body;
+    assert!(!metrics.contains("subscription://"), "{metrics}");
+}
+
+#[tokio::test]
+async fn frames_without_a_length_stay_within_the_budget_while_they_wait_for_more() {
+    const SENDERS: usize = 200;
+    let server = setup().cores(1).set("memory", "64MiB").start().await;
+    let head = format!("SEND\ndestination:{TOPIC}\nreceipt:1\n\n");
+    let frame = [head.as_bytes(), &vec![b'x'; 600 * KIB], b"\0"].concat();
+    let mut senders = Vec::new();
+    for _ in 0..SENDERS {
+        senders.push(Client::of(&server, Stomp).await);
+    }
+    // The first has the memory for a large frame, and keeps the others waiting.
+    for sender in &mut senders {
+        sender.send_raw(&frame[..frame.len() - 1]).await;
+    }
+    drop(senders);
+
+    let mut last = Client::of(&server, Stomp).await;
+    last.send_raw(&frame).await;
+    assert_eq!(last.verdict().await, Ok(()));
+    let peak = proc::resident_bytes_peak(server.pid());
+    assert!(peak < 64 * MIB, "peak of {} MiB", peak / MIB);
 }

@@ -96,6 +96,14 @@ impl Selector {
         })))
     }
 
+    /// Selects what both it and `condition` do.
+    pub fn and(&self, condition: &str) -> Result<Self, SelectorError> {
+        let (text, dialect) = self.source();
+        let own = text.strip_prefix(TEXTUAL_PREFIX).unwrap_or(text);
+        let prefix = &text[..text.len() - own.len()];
+        Self::parse(&format!("{prefix}({own}) AND ({condition})"), dialect)
+    }
+
     pub fn text(&self) -> &str {
         &self.0.text
     }

@@ -23,6 +23,18 @@ const SEARCHES: [(&str, (bool, bool)); 3] = [
     ("STARTSWITH", (false, true)),
     ("ENDSWITH", (true, false)),
 ];
+/// ActiveMQ selects by these too. To take them for properties would silently select nothing.
+const UNKNOWN_HEADERS: [&str; 9] = [
+    "JMSActiveMQBrokerInTime",
+    "JMSActiveMQBrokerOutTime",
+    "JMSActiveMQBrokerPath",
+    "JMSDestination",
+    "JMSRedelivered",
+    "JMSReplyTo",
+    "JMSXDeliveryCount",
+    "JMSXGroupFirstForConsumer",
+    "JMSXProducerTXID",
+];
 
 pub fn parse(text: &str, start: usize, dialect: Dialect) -> Result<Node, Fault> {
     let mut parser = Parser {
@@ -31,6 +43,17 @@ pub fn parse(text: &str, start: usize, dialect: Dialect) -> Result<Node, Fault> 
         depth: 0,
         dialect,
     };
+    // Only JMS has a prefix.
+    if dialect == Dialect::Jms || start > 0 {
+        for &(offset, token) in &parser.tokens {
+            if let Some(name) = UNKNOWN_HEADERS
+                .into_iter()
+                .find(|&it| token == Token::Name(it))
+            {
+                return Err((offset, Problem::Unsupported(name)));
+            }
+        }
+    }
     if parser.peek() == Token::End {
         return Ok(Node::Boolean(true));
     }

@@ -128,6 +128,16 @@ fn a_mistake_is_named_with_its_place() {
         ("(a", 3, "put )"),
         ("a CONTAINS 'b'", 3, "an operator or the end"),
         ("a OR xpath '/b'", 6, "XPATH is not supported"),
+        (
+            "a AND JMSXDeliveryCount < 5",
+            7,
+            "JMSXDeliveryCount is not supported",
+        ),
+        (
+            "convert_string_expressions:JMSRedelivered",
+            28,
+            "JMSRedelivered is not supported",
+        ),
         ("XQUERY 'b'", 1, "XQUERY is not supported"),
         ("REGEX('a', b)", 1, "a function is not supported"),
         ("convert_string_expressions:)", 28, "a value"),
@@ -309,4 +319,15 @@ fn any_run_of_words_is_a_selector_or_has_a_mistake_within_it() {
         }
     }
     assert!(sound > 100);
+}
+
+#[test]
+fn a_condition_that_is_added_keeps_the_dialect_and_the_precedence() {
+    let given = Selector::parse("convert_string_expressions:a > 1 OR a < 0", Dialect::Jms).unwrap();
+    let both = given.and("b = 'x' OR b = 'y'").unwrap();
+    let matches = |a, b| both.matches(|name| Some(Value::text(if name == "a" { a } else { b })));
+    assert_eq!(
+        [matches("2", "y"), matches("2", "z"), matches("1", "y")],
+        [true, false, false]
+    );
 }

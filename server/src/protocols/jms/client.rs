@@ -135,7 +135,7 @@ impl<R> Client<R> {
             .map_err(|error| Fault::new(Cause::Security, error).fatal())?
         {
             let consumers = self.consumers.borrow();
-            let mut needed = consumers.values().flat_map(|it| &it.rights);
+            let mut needed = consumers.values().flat_map(Consumer::destinations);
             needed
                 .try_for_each(|it| self.require(Operation::Read, &Address::parse(it)))
                 .map_err(Fault::fatal)?;
@@ -277,7 +277,7 @@ impl<R> Client<R> {
         showing::show(
             (id, tag),
             (parcel, credit),
-            (&queue, consumer.is_topic),
+            (&queue, consumer.is_topic()),
             |shown| {
                 // Its queue counts its lifetime from its arrival, which for one of a transaction is the commit.
                 if shown

@@ -52,9 +52,8 @@ pub(super) struct Consumer {
     pub sources: BTreeMap<QueueId, Source>,
     /// The wildcards by which it gets more.
     pub patterns: Vec<String>,
-    /// The destinations that it needs the right to read.
-    pub rights: BTreeSet<String>,
-    pub is_topic: bool,
+    /// It has either these or queues of its own choice.
+    topics: Vec<String>,
     /// By their tags.
     pub unacked: BTreeMap<i64, Unacked>,
     terms: Terms,
@@ -73,6 +72,17 @@ impl Consumer {
 
     pub(super) fn is_browser(&self) -> bool {
         self.terms.browses
+    }
+
+    pub(super) fn is_topic(&self) -> bool {
+        !self.topics.is_empty()
+    }
+
+    /// The destinations that it needs the right to read.
+    pub(super) fn destinations(&self) -> impl Iterator<Item = &str> {
+        let queues = self.sources.values().filter(|_| !self.is_topic());
+        let topics = self.topics.iter().map(String::as_str);
+        topics.chain(queues.map(|it| &*it.queue.name))
     }
 
     pub(super) fn remove_source(&mut self, queue: QueueId) -> Option<Source> {
@@ -121,12 +131,11 @@ impl Wish<'_> {
             .replace('_', "!_")
             .replace('\'', "''");
         let foreign =
-            format!("(JMSMessageID IS NULL OR JMSMessageID NOT LIKE '{prefix}:%' ESCAPE '!')");
-        let text = given.map_or_else(
-            || foreign.clone(),
-            |it| format!("({}) AND {foreign}", it.text()),
-        );
-        Ok(Some(Selector::parse(&text, Dialect::Jms)?))
+            format!("JMSMessageID IS NULL OR JMSMessageID NOT LIKE '{prefix}:%' ESCAPE '!'");
+        Ok(Some(match given {
+            Some(given) => given.and(&foreign)?,
+            None => Selector::parse(&foreign, Dialect::Jms)?,
+        }))
     }
 }
 
@@ -134,8 +143,27 @@ impl<R> Client<R> {
     /// Its messages may come before this returns.
     pub(in crate::protocols) async fn subscribe(
         &self,
-        (id, lease): (ConsumerId, Lease),
+        seat: (ConsumerId, Lease),
         wish: Wish<'_>,
+    ) -> Outcome {
+        let name = self.subscription_name(wish.durable)?;
+        let outcome = self.add_consumer(seat, &wish, &name).await;
+        // Without a consumer, it would fill up and keep the publishers waiting.
+        if outcome.is_err()
+            && wish.durable.is_none()
+            && let Some(queue) = self.queue(&name)
+        {
+            drop(self.delete_queue(queue.id, false, false).await);
+        }
+        outcome
+    }
+
+    /// For topics, its queue is called `subscription`.
+    async fn add_consumer(
+        &self,
+        (id, lease): (ConsumerId, Lease),
+        wish: &Wish<'_>,
+        subscription: &str,
     ) -> Outcome {
         let addresses = wish.from.list()?;
         let (topics, queues): (Vec<_>, Vec<_>) =
@@ -153,7 +181,10 @@ impl<R> Client<R> {
             sources.push(self.queue_of(address, Operation::Read).await?);
         }
         if is_topic {
-            sources.push(self.subscription(&topics, selector.clone(), &wish).await?);
+            sources.push(
+                self.subscription(subscription, &topics, selector.clone(), wish)
+                    .await?,
+            );
         }
         self.inherit_debt(Direction::Consume).await;
         let terms = Terms {
@@ -173,18 +204,13 @@ impl<R> Client<R> {
                 .map(|it| Ok((it.id, self.source(it)?)))
                 .collect::<Outcome<_>>()?,
             patterns: patterns.iter().map(|it| it.name.to_string()).collect(),
-            rights: named
-                .iter()
-                .chain(&topics)
-                .map(|it| it.text().into())
-                .collect(),
+            topics: topics.iter().map(|it| it.text().into()).collect(),
             unacked: BTreeMap::new(),
             terms: terms.clone(),
             pull: None,
             wait: Some(Duration::ZERO),
             browsing: 0,
             _lease: lease,
-            is_topic,
         };
         self.consumers.borrow_mut().insert(id, consumer);
         for queue in &sources {
@@ -250,7 +276,6 @@ impl<R> Client<R> {
                     && let Ok(source) = self.source(queue)
                 {
                     consumer.sources.insert(queue.id, source);
-                    consumer.rights.insert(queue.name.to_string());
                     drop(
                         self.patron
                             .ask(queue.id, Ask::Subscribe(id, consumer.terms.clone())),

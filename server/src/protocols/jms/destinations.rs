@@ -75,6 +75,12 @@ impl<R> Client<R> {
             .ok_or_else(|| vanished(name))
     }
 
+    /// A temporary destination takes no right, so a queue that only has such a name is none.
+    fn queue_at(&self, address: &Address<'_>) -> Option<Arc<Queue>> {
+        self.queue(&address.text())
+            .filter(|it| it.rules.owner.is_some() || !address.kind.is_temporary())
+    }
+
     /// The queue of one destination that is no topic, for a client that has the `right` to it.
     pub(super) async fn queue_of(
         &self,
@@ -82,7 +88,7 @@ impl<R> Client<R> {
         right: Operation,
     ) -> Outcome<Arc<Queue>> {
         self.require(right, address)?;
-        match self.queue(&address.text()) {
+        match self.queue_at(address) {
             Some(queue)
                 if right == Operation::Read
                     && queue.rules.owner.is_some_and(|it| it != self.id) =>
@@ -152,7 +158,7 @@ impl<R> Client<R> {
         for address in address.list()? {
             self.require(Operation::Delete, &address)?;
             match self
-                .queue(&address.text())
+                .queue_at(&address)
                 .filter(|_| address.kind != Kind::Topic)
             {
                 Some(queue) if queue.rules.owner.is_some_and(|it| it != self.id) => {
@@ -213,20 +219,24 @@ impl<R> Client<R> {
         Ok(bindings.into_iter().collect())
     }
 
+    pub(super) fn subscription_name(&self, durable: Option<&str>) -> Outcome<String> {
+        match durable {
+            Some(name) => self.subscription_queue(name),
+            None => Ok(format!(
+                "{SUBSCRIPTIONS}{:032x}",
+                u128::from_ne_bytes(random_bytes())
+            )),
+        }
+    }
+
     /// The queue of a subscription to `topics`. A durable one that had other topics or another selector begins afresh.
     pub(super) async fn subscription(
         &self,
+        name: &str,
         topics: &[&Address<'_>],
         selector: Option<Selector>,
         wish @ &Wish { durable, .. }: &Wish<'_>,
     ) -> Outcome<Arc<Queue>> {
-        let name = match durable {
-            Some(name) => self.subscription_queue(name)?,
-            None => format!(
-                "{SUBSCRIPTIONS}{:032x}",
-                u128::from_ne_bytes(random_bytes())
-            ),
-        };
         let mut wanted = BTreeSet::new();
         for topic in topics {
             match topic.kind {
@@ -236,7 +246,7 @@ impl<R> Client<R> {
             let (source, key, destination) = (
                 topic.route().0.into(),
                 topic.binding_key()?.into(),
-                Destination::Queue(name.as_str().into()),
+                Destination::Queue(name.into()),
             );
             wanted.insert(Arc::new(Binding {
                 arguments: self.signature(wish),
@@ -247,21 +257,21 @@ impl<R> Client<R> {
             }));
         }
         // It has only some of its bindings if its making was cut short.
-        let mut stale = Vec::from_iter(self.own_bindings(&name)?.difference(&wanted).cloned());
+        let mut stale = Vec::from_iter(self.own_bindings(name)?.difference(&wanted).cloned());
         let is_wanted = |old: &Arc<Binding>| {
             wanted.iter().any(|it| {
                 (&it.source, &it.key, &it.arguments) == (&old.source, &old.key, &old.arguments)
             })
         };
-        if let Some(old) = self.queue(&name).filter(|_| !stale.iter().all(is_wanted)) {
+        if let Some(old) = self.queue(name).filter(|_| !stale.iter().all(is_wanted)) {
             self.delete_unused(&old).await?;
             stale.clear();
         }
         let queue = match durable {
-            Some(_) => self.ensure_durable(&name).await?,
+            Some(_) => self.ensure_durable(name).await?,
             None => self
                 .ensure_queue(
-                    &name,
+                    name,
                     &QueueRules {
                         owner: Some(self.id),
                         auto_delete: true,
@@ -269,7 +279,7 @@ impl<R> Client<R> {
                     },
                 )
                 .await?
-                .ok_or_else(|| vanished(&name))?,
+                .ok_or_else(|| vanished(name))?,
         };
         // In this order, so that no message falls between the two.
         let changes = wanted

@@ -133,7 +133,8 @@ pub(in crate::protocols) async fn converse<T: Talk>(
         }
         tokio::select! {
             () = Box::pin(finish) => {}
-            () = out_of_time() => {}
+            // The answer to a close would say that all before it is stored.
+            () = out_of_time() => say_farewell(&Ending::Draining),
         }
         say_farewell(&ending);
         drop(timeout(LINGER, outbox.until(Outbox::is_idle)).await);
