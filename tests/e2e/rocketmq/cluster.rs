@@ -2,7 +2,7 @@
 
 use corewood_wire::rocketmq::bodies::{self, Consumers};
 use corewood_wire::rocketmq::request::{MAX_OFFSET, MIN_OFFSET, UNLOCK};
-use corewood_wire::rocketmq::result::NOT_AVAILABLE;
+use corewood_wire::rocketmq::result::{NOT_AVAILABLE, SUCCESS};
 
 use super::LISTEN;
 use super::asks::{self, COMMIT, Queue, T};
@@ -104,4 +104,19 @@ async fn with_a_leader_dead_its_locks_hold_and_only_async_replication_acks_below
     let refusal = clients[0].call(&strict.send("one short")).await;
     assert_eq!(refusal.code, NOT_AVAILABLE, "{refusal:?}");
     assert!(refusal.remark.contains("in sync"), "{refusal:?}");
+}
+
+#[tokio::test]
+async fn a_second_verdict_does_not_succeed_while_the_first_is_not_stored() {
+    let (mut nodes, mut clients) = start().await;
+    clients[0].succeed(&asks::create(T.0)).await;
+    let half = clients[0].succeed(&T.send_half("half")).await;
+    let leader = nodes.partitions(T.0).await[0].leader_id;
+    (1..=3)
+        .filter(|it| *it != leader)
+        .for_each(|id| nodes.pause(id));
+
+    let client = &mut clients[leader as usize - 1];
+    client.post(&vec![asks::verdict(&half, COMMIT); 2]).await;
+    assert_ne!(client.receive().await.code, SUCCESS);
 }

@@ -1,14 +1,16 @@
 //! Pulls over what Kafka's clients have written, past the ends of a queue, and that never end well.
 
+use std::time::{Duration, Instant};
+
 use corewood_wire::batch::{Compression, Decision};
 use corewood_wire::kafka::ErrorCode;
 use corewood_wire::rocketmq::request::MAX_OFFSET;
-use corewood_wire::rocketmq::result::{NOTHING_NEW, OFFSET_MOVED};
+use corewood_wire::rocketmq::result::{NOTHING_NEW, OFFSET_MOVED, SUCCESS};
 
-use super::asks::T;
+use super::asks::{GROUP, T};
 use super::client::Client;
 use super::setup;
-use crate::harness::{Epochs, KIB, Stop, Transactor, batch, request};
+use crate::harness::{Epochs, KIB, Member, Stop, Transactor, batch, request};
 
 #[tokio::test]
 async fn large_compressed_batches_come_whole_and_in_order_from_any_offset() {
@@ -109,5 +111,23 @@ async fn a_server_that_is_told_to_stop_answers_its_held_pulls_and_does_not_wait_
     server.stop(Stop::Terminate).await;
     for _ in 0..50 {
         assert_eq!(client.receive().await.code, NOTHING_NEW);
+    }
+}
+
+#[tokio::test]
+async fn an_offset_that_its_group_refuses_is_never_reported_as_stored() {
+    /// Refused offsets are dropped every second.
+    const LENGTH: Duration = Duration::from_millis(2200);
+    let server = setup().start().await;
+    let mut client = Client::with_topic(&server).await;
+    let topic = server.connect().await.topic(T.0).await;
+    let mut member = Member::new(server.address(), GROUP, &topic).await;
+    member.settle().await;
+
+    let began = Instant::now();
+    client.post(&vec![T.commit(0); 20]).await;
+    while began.elapsed() < LENGTH {
+        assert_ne!(client.receive().await.code, SUCCESS);
+        client.post(&[T.commit(0)]).await;
     }
 }

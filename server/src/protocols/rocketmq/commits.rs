@@ -32,6 +32,8 @@ pub(super) struct Commits {
     pending: RefCell<BTreeMap<String, Offsets>>,
     /// With the last write that has timed out, and when.
     writing: Mutex<Option<(Instant, Fault)>>,
+    /// Has a reference for each request that is to be told whether its offset is stored.
+    awaited: Rc<()>,
 }
 
 impl Commits {
@@ -41,6 +43,7 @@ impl Commits {
             budget: broker.budget.clone(),
             pending: RefCell::default(),
             writing: Mutex::default(),
+            awaited: Rc::default(),
         }
     }
 
@@ -60,6 +63,11 @@ impl Commits {
             },
         }
         true
+    }
+
+    /// While this lives nothing is dropped, which [`Self::store`] would take for success.
+    pub(super) fn keep(&self) -> Rc<()> {
+        self.awaited.clone()
     }
 
     /// Stores all of `group` that were noted before the call.
@@ -89,7 +97,7 @@ impl Commits {
         let outcomes = join_all(groups.iter().map(|group| self.write(group))).await;
         let pending = &mut *self.pending.borrow_mut();
         for (group, outcome) in groups.iter().zip(outcomes) {
-            if matches!(outcome, Err(Fault::Refused(_))) {
+            if matches!(outcome, Err(Fault::Refused(_))) && Rc::strong_count(&self.awaited) == 1 {
                 pending.remove(group);
             }
         }

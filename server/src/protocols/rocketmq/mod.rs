@@ -8,7 +8,7 @@
 //! | `connection`, `outbox` | frames in and out, in any order |
 //! | `session`, `commits` | what lasts as long as a connection |
 //! | `names`, `records` | RocketMQ's names and messages, as ours and back |
-//! | `handlers` | the requests |
+//! | `handlers`, `reply` | the requests, and what they are answered with |
 //! | `checks` | asking producers about half messages |
 
 mod checks;

@@ -6,6 +6,7 @@ use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
 
+use corewood_storage::LogError;
 use corewood_wire::Offset;
 use corewood_wire::batch::ValidBatch;
 use futures_util::future::select_all;
@@ -221,8 +222,9 @@ impl Clerk {
     /// Of two verdicts at once the first counts. This is cut short only together with the clerk.
     pub(super) async fn decide(&self, verdict: Verdict) -> Outcome {
         let (id, turn) = (verdict.id, self.commons.inquiring.lock().await);
+        // The first may yet fail, so this one has to be tried again.
         if self.deciding.borrow().contains(&id) {
-            return Ok(());
+            return Err(LogError::Busy.into());
         }
         let Some(message) = self.shelf.find_half(&verdict).await.map_err(overtaken)? else {
             return Ok(());

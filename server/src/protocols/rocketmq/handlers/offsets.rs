@@ -51,8 +51,10 @@ pub(super) fn update(call: Call<'_>) -> Outcome<Job> {
             "the server has no memory for more offsets now",
         ));
     }
+    let kept = call.session.commits.keep();
     call.job(async move |session| {
         session.commits.store(&group).await?;
+        drop(kept);
         Ok(Reply::default())
     })
 }
