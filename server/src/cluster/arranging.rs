@@ -13,7 +13,7 @@ use super::topology::{Home, Queue, TopologyEdit, WEIGHT_MAX};
 use super::{NewTopic, Rejection};
 
 /// No default may delete or weaken anything. The largest batch has the largest message.
-const QUEUE_LOG_SETTINGS: [(&str, &str); 7] = [
+pub(super) const QUEUE_LOG_SETTINGS: [(&str, &str); 7] = [
     ("cleanup.policy", "delete"),
     ("flush.mode", "sync"),
     ("max.message.bytes", "18874368"),

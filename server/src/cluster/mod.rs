@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | `metadata` | the state machine, with the rules of elections | no |
 //! | `planning`, `arranging`, `spread`, `moves` | from a client's wish to a command | no |
+//! | `definition`, `defaults`, `topic_settings`, `queue_settings`, `topic_name` | what may be set, and what a topic may be called | no |
 //! | `liveness` | who is alive, and when to stand for controller | no |
 //! | `steward` | the commands that the controller gives of its own accord | no |
 //! | `consensus` | the state machine on openraft, and its log on disk | yes |

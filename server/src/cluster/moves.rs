@@ -91,25 +91,13 @@ pub(super) fn elect(
         {
             Err(Rejection::ElectionNotNeeded)
         }
-        Election::Preferred
-            if partition.in_sync.contains(&preferred) && metadata.has_sides_on(log, preferred) =>
-        {
-            Ok(Amendment::Prefer)
-        }
+        Election::Preferred if metadata.could_take_over(log, preferred) => Ok(Amendment::Prefer),
         Election::Preferred => Err(Rejection::PreferredNotInSync),
         Election::Unclean(_) if partition.leader.is_some() => Err(Rejection::ElectionNotNeeded),
         Election::Unclean(chosen) => {
-            let is_up = |id| {
-                metadata
-                    .nodes()
-                    .get(id)
-                    .is_some_and(|it| it.serves_clients())
-            };
             let node = chosen.or(partition.last_resort(metadata.nodes()));
-            let node = node
-                .as_ref()
-                .filter(|it| partition.replicas.contains(it) && is_up(it));
-            node.map(|&node| Amendment::ElectUncleanly(node))
+            node.filter(|&it| partition.has_replica_up(metadata.nodes(), it))
+                .map(Amendment::ElectUncleanly)
                 .ok_or(Rejection::NoReplicaUp)
         }
     };

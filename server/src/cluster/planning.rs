@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use corewood_wire::TopicId;
 
+use super::arranging::QUEUE_LOG_SETTINGS;
 use super::controller::Created;
 use super::metadata::{Command, IN_SYNC_MIN, Metadata, TOPIC_PARTITIONS_MAX, in_sync_min_of};
 use super::spread::Spread;
@@ -184,12 +185,7 @@ impl Planner<'_> {
     pub(super) fn grow(&self, growth: Growth) -> Result<Command, Rejection> {
         let topic = self.topic(growth.topic)?;
         let present = topic.partitions.len() as i32;
-        if self
-            .metadata
-            .topology()
-            .queue_on(topic.id)
-            .is_some_and(|it| matches!(it.home, Home::OwnLog(_)))
-        {
+        if self.is_owned(topic.id) {
             return Err(Rejection::Owned(topic.name.clone()));
         } else if growth.partitions <= present {
             return Err(Rejection::NotMorePartitions(present));
@@ -245,6 +241,12 @@ impl Planner<'_> {
         Ok(Command::ConfigureQueue { queue, old, new })
     }
 
+    /// Whether it is a queue's own log.
+    fn is_owned(&self, topic: TopicId) -> bool {
+        let queue = self.metadata.topology().queue_on(topic);
+        queue.is_some_and(|it| matches!(it.home, Home::OwnLog(_)))
+    }
+
     pub(super) fn reconfigure(&self, wish: Reconfiguration) -> Result<Command, Rejection> {
         let scope = wish.scope;
         let replicas = match scope {
@@ -266,6 +268,12 @@ impl Planner<'_> {
                 _ => definition.broker_name,
             };
             edit.apply(definition, name, &mut new, &beneath)?;
+        }
+        // What is unset of these goes back to the queue's own default.
+        if matches!(scope, Scope::Topic(id) if self.is_owned(id)) {
+            for (name, value) in QUEUE_LOG_SETTINGS {
+                new.entry(name.into()).or_insert_with(|| value.into());
+            }
         }
         if new.get(IN_SYNC_MIN) != old.get(IN_SYNC_MIN) {
             check_in_sync_min(&new, replicas.unwrap_or(self.metadata.data_nodes().count()))?;

@@ -73,8 +73,7 @@ impl Steward {
             let has_proved_steady = |it: &(_, Duration)| now - it.1 >= self.return_delay;
             if partition.leader != Some(preferred)
                 && partition.successor.is_none()
-                && partition.in_sync.contains(&preferred)
-                && metadata.has_sides_on(log, preferred)
+                && metadata.could_take_over(log, preferred)
                 && self.up_since.get(&preferred).is_some_and(has_proved_steady)
             {
                 amendments.push((log, Amendment::Prefer));

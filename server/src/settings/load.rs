@@ -76,13 +76,21 @@ fn check_agreement(settings: &Settings, chosen: &Chosen<'_>) -> Result<(), Strin
             describe("listen", &settings.listen),
         ));
     }
-    match (&settings.rocketmq_listen, &settings.rocketmq_advertise) {
-        (Some(address), _) if settings.metadata_only => {
+    let listeners = [
+        ("rocketmq-listen", &settings.rocketmq_listen),
+        ("amqp-listen", &settings.amqp_listen),
+        ("openwire-listen", &settings.openwire_listen),
+        ("stomp-listen", &settings.stomp_listen),
+    ];
+    for (name, address) in listeners {
+        if let Some(address) = address.as_ref().filter(|_| settings.metadata_only) {
             return Err(format!(
                 "{} is not for a node that only votes; remove it",
-                describe("rocketmq-listen", address)
+                describe(name, address)
             ));
         }
+    }
+    match (&settings.rocketmq_listen, &settings.rocketmq_advertise) {
         (Some(address), None) if address.is_wildcard() && settings.advertise.is_none() => {
             return Err(format!(
                 "{} is a wildcard address, which clients cannot be told to connect to; also give \

@@ -288,6 +288,20 @@ fn settings_must_agree_with_each_other() {
 }
 
 #[test]
+fn a_node_that_only_votes_refuses_the_listeners_that_it_would_not_serve() {
+    for protocol in ["rocketmq", "amqp", "openwire", "stomp"] {
+        let listener = format!("--{protocol}-listen=a:2");
+        let flags = [
+            "--metadata-only",
+            "--cluster-listen=a:1",
+            "--peers=1@a:1,2@b:1",
+            &listener,
+        ];
+        assert_refused(load(&flags, &[]), &[protocol, "only votes"]);
+    }
+}
+
+#[test]
 fn peers_are_a_list_in_any_source_and_need_an_address_to_answer_on() {
     let flags = ["--cluster-listen=a:1", "--peers=1@a:1, 2@[::1]:1"];
     let file = "cluster-listen = 'a:1'\npeers = ['1@a:1', '2@[::1]:1']";

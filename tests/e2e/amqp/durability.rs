@@ -4,13 +4,15 @@ use std::cell::Cell;
 use std::fs;
 
 use corewood_wire::amqp::{GREETING, Method};
+use corewood_wire::kafka::ErrorCode;
 use futures_util::future::join_all;
 use tokio::io::AsyncWriteExt;
 
 use super::asks::{self, numbered};
 use super::client::Client;
 use super::setup;
-use crate::harness::{KIB, MIB, Server, Stop, eventually};
+use crate::harness::configs::{Resource, unset};
+use crate::harness::{KIB, MIB, Server, Stop, eventually, only};
 
 /// Takes all that `queue` has. After a restart, that is marked as redelivered.
 async fn leftovers(server: &Server, queue: &str) -> Vec<usize> {
@@ -333,4 +335,26 @@ async fn a_queue_ends_with_its_topic_and_its_own_topic_with_it() {
             .await;
         session.await_absence(queue).await;
     }
+}
+
+#[tokio::test]
+async fn a_setting_that_is_taken_from_a_queues_log_does_not_leave_it_to_the_defaults() {
+    let server = setup().cores(1).start().await;
+    Client::of(&server).await.succeed(asks::durable("q")).await;
+    let (mut session, log) = (server.connect().await, Resource::topic("q"));
+
+    let replaced = session
+        .call(&log.replace(&[("compression.type", "lz4")]))
+        .await;
+    assert_eq!(only(replaced.responses).error_code, ErrorCode::NONE);
+    session.await_setting(log, "compression.type", "lz4").await;
+    assert_eq!(session.setting(log, "retention.ms").await.0, "-1");
+
+    session
+        .edit(log, &[unset("retention.ms"), unset("compression.type")])
+        .await;
+    session
+        .await_setting(log, "compression.type", "producer")
+        .await;
+    assert_eq!(session.setting(log, "retention.ms").await.0, "-1");
 }

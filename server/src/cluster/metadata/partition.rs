@@ -124,6 +124,10 @@ impl Partition {
         }
     }
 
+    pub(crate) fn has_replica_up(&self, nodes: &Nodes, node: NodeId) -> bool {
+        self.replicas.contains(&node) && is_up(nodes, node)
+    }
+
     pub(super) fn elect_uncleanly(&mut self, node: NodeId) {
         (self.in_sync, self.eligible) = (Vec::new(), Vec::new());
         self.elect(node);
@@ -193,7 +197,7 @@ impl Partition {
             }
             Amendment::Prefer => self.successor = self.replicas.first().copied(),
             Amendment::ElectUncleanly(node) => {
-                if self.leader.is_none() && self.replicas.contains(&node) && is_up(nodes, node) {
+                if self.leader.is_none() && self.has_replica_up(nodes, node) {
                     self.elect_uncleanly(node);
                 }
             }

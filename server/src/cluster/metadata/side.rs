@@ -92,6 +92,14 @@ impl Metadata {
             .collect()
     }
 
+    /// Whether `node` could serve `log` and its sides at once.
+    pub(in crate::cluster) fn could_take_over(&self, log: LogId, node: NodeId) -> bool {
+        let main = self
+            .topic(log.topic)
+            .and_then(|it| it.partition(log.partition));
+        main.is_some_and(|it| it.in_sync.contains(&node)) && self.has_sides_on(log, node)
+    }
+
     /// Whether `node` could serve the sides of `log` at once, or nobody can.
     pub(in crate::cluster) fn has_sides_on(&self, log: LogId, node: NodeId) -> bool {
         let sides = self.sides_of(log.topic).into_iter();
