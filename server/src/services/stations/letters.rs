@@ -1,5 +1,5 @@
 //! Posting a queue's dead letters. A message is done with only once its letter is stored, so a failover
-//! between the two gives it another.
+//! before that has it delivered again, and may give it another.
 
 use std::cell::Cell;
 use std::convert::Infallible;

@@ -102,7 +102,7 @@ pub(crate) enum Ask {
         if_unused: bool,
         if_empty: bool,
     },
-    /// It is answered when all earlier verdicts are stored.
+    /// It is answered when all earlier verdicts are stored, but for those that wait for their dead letters.
     Sync,
     /// It is answered when that is stored, and will be done if the transaction commits.
     Prepare(Box<Part>),

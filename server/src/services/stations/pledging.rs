@@ -45,12 +45,15 @@ impl Station {
                 .partitions
                 .readable(target.log, Isolation::Uncommitted)
                 .map_err(not_stored)?;
+            self.change(|it| it.stock.pin(bounds.end));
             let mut passes = self
                 .hub
                 .relay
                 .transactions
                 .passes(&Str::copied(&part.id), part.producer, &[target], true)
                 .await;
+            // Nothing is awaited between this and the pledge.
+            self.change(|it| it.stock.unpin(bounds.end));
             let pass = passes.remove(0).map_err(|code| {
                 not_stored(format!("the transaction's coordinator has answered {code}"))
             })?;
@@ -140,13 +143,10 @@ impl Station {
                                 .map(|it| (header.base_offset(), header.producer(), it)),
                         );
                     }
-                    self.change(|it| {
-                        it.stock
-                            .take_markers((offset, loaded.next_offset), Some(&markers))
-                    });
+                    self.change(|it| it.take_markers((offset, loaded.next_offset), Some(&markers)));
                 }
                 Err(PartitionError::Log(LogError::OffsetOutOfRange { start, .. })) => {
-                    self.change(|it| it.stock.take_markers((Offset(0), start), None))
+                    self.change(|it| it.take_markers((Offset(0), start), None))
                 }
                 Err(error) => return Err(error),
             }

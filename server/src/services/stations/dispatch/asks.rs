@@ -1,6 +1,7 @@
 //! Answering what patrons ask of a queue.
 
-use corewood_wire::Timestamp;
+use corewood_wire::batch::Decision;
+use corewood_wire::{Offset, ProducerIdentity, Timestamp};
 
 use super::super::consumers::Pull;
 use super::super::orders::{
@@ -64,6 +65,17 @@ impl Dispatch {
             .iter()
             .for_each(|&slot| self.settle(slot, Verdict::Requeue));
         self.answer(asker, Err(refusal));
+    }
+
+    /// See [`Stock::take_markers`](super::Stock::take_markers).
+    pub(in super::super) fn take_markers(
+        &mut self,
+        read: (Offset, Offset),
+        markers: Option<&[(Offset, ProducerIdentity, Decision)]>,
+    ) {
+        for slot in self.stock.take_markers(read, markers) {
+            self.settle(slot, Verdict::Requeue);
+        }
     }
 
     fn answer(&mut self, (line, ticket): (LineId, Ticket), outcome: Result<(), Refusal>) {

@@ -33,6 +33,8 @@ pub(super) enum Mistake {
     FreesEarly,
     LosesNotes,
     ForgetsPledges,
+    /// It lets its log be freed while it waits for an enrolment.
+    PinsNothing,
     IgnoresSelectors,
     IgnoresGroups,
     /// It gives a pull one more than that asks for.
@@ -40,7 +42,7 @@ pub(super) enum Mistake {
 }
 
 /// Each gives whether it has had anything to do.
-pub(super) const TASKS: [fn(&mut Driver, &mut Rng) -> bool; 13] = [
+pub(super) const TASKS: [fn(&mut Driver, &mut Rng) -> bool; 14] = [
     Driver::advance,
     Driver::write,
     Driver::commit,
@@ -50,6 +52,7 @@ pub(super) const TASKS: [fn(&mut Driver, &mut Rng) -> bool; 13] = [
     Driver::read,
     Driver::store,
     Driver::post,
+    Driver::ask_for_enrolment,
     Driver::enrol,
     Driver::write_part,
     Driver::decide,
@@ -74,6 +77,8 @@ pub(super) struct Running {
     readers: Vec<Reader>,
     storing: Option<(Note, Memo, Offset)>,
     posted: Vec<(Slot, usize)>,
+    /// Each with the end that the log had then.
+    pub enrolling: Vec<((LineId, Ticket), Part, Offset)>,
     pub enrolled: Vec<((LineId, Ticket), Part)>,
 }
 

@@ -96,11 +96,13 @@ fn a_mistake_of_the_station_is_caught() {
         Mistake::FreesEarly,
         Mistake::LosesNotes,
         Mistake::ForgetsPledges,
+        Mistake::PinsNothing,
         Mistake::IgnoresSelectors,
         Mistake::IgnoresGroups,
         Mistake::Overfills,
     ] {
-        let is_caught = (0..SEEDS).any(|seed| catch_unwind(|| run(seed, Some(mistake))).is_err());
+        // Some need a crash, or a freed log, at just the right step.
+        let is_caught = (0..20 * SEEDS).any(|seed| catch_unwind(|| run(seed, Some(mistake))).is_err());
         assert!(is_caught, "{mistake:?}");
     }
 }

@@ -219,19 +219,18 @@ impl Model {
 
     /// The station has read a transaction's marker.
     pub(super) fn conclude(&mut self, producer: ProducerIdentity, decision: Decision) {
-        for known in self
-            .messages
-            .iter_mut()
-            .filter(|it| it.state == State::Pledged(producer))
-        {
-            let (name, state, returns) = match decision {
-                Decision::Commit => ("committed", State::Done, 0),
-                Decision::Abort => ("aborted", State::Waiting, 1),
-            };
-            (known.state, known.returns) = (state, known.returns + returns);
-            self.seen.insert(name);
-            self.seen_across_crash
-                .extend(known.is_survivor.then_some(name));
+        let (name, verdict) = match decision {
+            Decision::Commit => ("committed", Verdict::Accept),
+            Decision::Abort => ("aborted", Verdict::Requeue),
+        };
+        for number in 0..self.messages.len() {
+            let known = &self.messages[number];
+            if known.state == State::Pledged(producer) {
+                self.seen.insert(name);
+                self.seen_across_crash
+                    .extend(known.is_survivor.then_some(name));
+                self.settle(number, verdict);
+            }
         }
         self.mark_surplus();
     }

@@ -4,6 +4,7 @@ use corewood_wire::batch::{BatchBuilder, Decision};
 use corewood_wire::{Offset, ProducerEpoch, ProducerId, ProducerIdentity};
 use fastrand::Rng;
 
+use super::Mistake;
 use super::driver::Driver;
 use super::known::{State, number_of};
 use crate::services::stations::orders::{Refusal, Verdict};
@@ -86,16 +87,31 @@ impl Driver {
         }
     }
 
-    pub(super) fn enrol(&mut self, random: &mut Rng) -> bool {
-        let Some((asker, mut part)) = self.dispatch.parts.pop_front() else {
+    pub(super) fn ask_for_enrolment(&mut self, _: &mut Rng) -> bool {
+        let Some((asker, part)) = self.dispatch.parts.pop_front() else {
             return false;
         };
+        let from = self.logs[0].end;
+        if self.mistake != Some(Mistake::PinsNothing) {
+            self.change().stock.pin(from);
+        }
+        self.running.enrolling.push((asker, *part, from));
+        true
+    }
+
+    pub(super) fn enrol(&mut self, random: &mut Rng) -> bool {
+        let Some((asker, mut part, from)) = self.running.enrolling.pop() else {
+            return false;
+        };
+        if self.mistake != Some(Mistake::PinsNothing) {
+            self.change().stock.unpin(from);
+        }
         if random.u8(..10) == 0 {
             self.change()
                 .refuse_part(asker, &part.accepted, Refusal::Interrupted);
             return true;
         }
-        let (producer, from) = (part.producer, self.logs[0].end);
+        let producer = part.producer;
         self.change().stock.pledge(Pledge {
             slots: std::mem::take(&mut part.accepted),
             producer,
@@ -107,7 +123,7 @@ impl Driver {
             .accepted
             .iter()
             .for_each(|&it| self.model.messages[it].state = State::Pledged(producer));
-        self.running.enrolled.push((asker, *part));
+        self.running.enrolled.push((asker, part));
         true
     }
 
@@ -186,9 +202,7 @@ impl Driver {
                 .copied()
                 .filter(|it| (start..end).contains(&it.0)),
         );
-        self.change()
-            .stock
-            .take_markers((start, end), Some(&markers));
+        self.change().take_markers((start, end), Some(&markers));
         for (_, marker, decision) in markers {
             self.model
                 .conclude(self.transactions[place(marker) - 1].producer, decision);

@@ -129,6 +129,8 @@ pub(super) struct Stock {
     sought: Sought,
     returned: Progress,
     pledges: Vec<Pledge>,
+    /// The `from` of each that waits for its enrolment.
+    pins: Vec<Offset>,
     /// The latest marker that has ended a pledge is before this.
     marked_end: Offset,
     /// Of all messages that it has been done with.
@@ -169,6 +171,7 @@ impl Stock {
             sought: Sought::default(),
             returned: Progress::default(),
             pledges: Vec::new(),
+            pins: Vec::new(),
             marked_end: Offset(0),
             done_bytes: 0,
             copied_bytes: 0,

@@ -105,6 +105,7 @@ impl Stock {
         (
             floors
                 .chain(self.pledges.iter().map(|it| it.from))
+                .chain(self.pins.iter().copied())
                 .min()
                 .expect("it has a lane"),
             self.done_bytes,

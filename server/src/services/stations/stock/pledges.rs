@@ -19,6 +19,17 @@ pub(in super::super) struct Pledge {
 }
 
 impl Stock {
+    /// Keeps the log from `from` on until [`Self::unpin`]. A marker may come as soon as the log is enrolled, which
+    /// is before there is a pledge to keep it.
+    pub(in super::super) fn pin(&mut self, from: Offset) {
+        self.pins.push(from);
+    }
+
+    pub(in super::super) fn unpin(&mut self, from: Offset) {
+        let place = self.pins.iter().position(|it| *it == from);
+        self.pins.swap_remove(place.expect("it has been pinned"));
+    }
+
     pub(in super::super) fn pledge(&mut self, pledge: Pledge) {
         self.pledges.push(pledge);
         self.is_changed = true;
@@ -49,11 +60,13 @@ impl Stock {
 
     /// Takes in all `markers` that the log has from `start` to `end`, in their order. A marker has the epoch after
     /// its transaction's. Without any list, that part is lost, and with it the outcome of whatever waits for it.
+    /// Gives the messages of the transactions that are aborted, which are still nobody's.
     pub(in super::super) fn take_markers(
         &mut self,
         (start, end): (Offset, Offset),
         markers: Option<&[(Offset, ProducerIdentity, Decision)]>,
-    ) {
+    ) -> Vec<Slot> {
+        let mut aborted = Vec::new();
         for mut pledge in std::mem::take(&mut self.pledges) {
             let is_own = |it: &&(Offset, ProducerIdentity, _)| {
                 it.0 >= pledge.from
@@ -77,7 +90,7 @@ impl Stock {
             for slot in pledge.slots {
                 match decision {
                     Decision::Commit => _ = self.finish(slot),
-                    Decision::Abort => _ = self.requeue(slot, 1),
+                    Decision::Abort => aborted.push(slot),
                 }
             }
             (self.marked_end, self.is_changed) = (
@@ -89,5 +102,6 @@ impl Stock {
                 true,
             );
         }
+        aborted
     }
 }
