@@ -124,6 +124,12 @@ impl Catalog {
             .filter(|&it| !is_in_doubt || it != self.roster.me)
     }
 
+    /// As [`Self::leader_of`]. The outer `None` is for a log that does not exist.
+    pub(crate) fn leader_of_log(&self, log: LogId) -> Option<Option<NodeId>> {
+        let topic = &self.by_id(log.topic)?.topic;
+        Some(self.leader_of(topic.partition(log.partition)?))
+    }
+
     pub(super) fn insert(&mut self, hosted: Arc<Hosted>) {
         let old = self.by_id.insert(hosted.topic.id, hosted.clone());
         self.shape += u64::from(old.is_none_or(|old| old.cores.len() != hosted.cores.len()));

@@ -24,6 +24,7 @@ pub(crate) use mailbox::{Addresses, CoreId, Inbox, Post, Reply};
 pub(crate) use meters::{Counts, Histogram, Meters, RequestKind};
 pub(crate) use outbound::Outbound;
 pub(crate) use pace::{Hangup, Timeouts};
+pub(crate) use ration::Seldom;
 pub(crate) use socket::Socket;
 pub(crate) use time::{RunClock, Turn, now};
 pub use tls::FileError;

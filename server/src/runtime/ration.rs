@@ -30,6 +30,24 @@ impl Ration {
     }
 }
 
+/// For trouble that lasts, and is met again with each retry.
+#[derive(Debug, Default)]
+pub(crate) struct Seldom(Cell<Option<Instant>>);
+
+impl Seldom {
+    /// Whether it is to be warned of, which is once a minute.
+    pub(crate) fn take(&self, now: Instant) -> bool {
+        let is_due = self
+            .0
+            .get()
+            .is_none_or(|it| now >= it + Duration::from_secs(60));
+        if is_due {
+            self.0.set(Some(now));
+        }
+        is_due
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

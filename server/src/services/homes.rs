@@ -2,16 +2,19 @@
 //! letting go of them when it ceases to.
 
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use corewood_storage::{LogError, LogId};
 use corewood_wire::kafka::ErrorCode;
+use tokio::time::sleep;
 
 use super::host::Host;
 use super::machine::{Machine, Replay, ReplayError, partition_of};
 use crate::partitions::{PartitionError, Target};
-use crate::runtime::Turn;
+use crate::runtime::{Seldom, Turn};
 
 pub(super) const LOADING: ErrorCode = ErrorCode::COORDINATOR_LOAD_IN_PROGRESS;
+const RETRY_WAIT: Duration = Duration::from_secs(1);
 
 /// A partition of the log that has been loaded.
 #[derive(Debug, Clone, Copy)]
@@ -74,7 +77,14 @@ impl<M: Machine> Host<M> {
     pub(super) async fn follow_leadership(self: Rc<Self>) {
         let (mut loads, mut leadership) = (0, self.partitions.leadership());
         leadership.mark_changed();
-        while leadership.changed().await.is_ok() {
+        let (mut has_failed, warnings) = (false, Seldom::default());
+        loop {
+            tokio::select! {
+                Ok(()) = leadership.changed() => {}
+                () = sleep(RETRY_WAIT), if has_failed => {}
+                else => return,
+            }
+            has_failed = false;
             let homes = Vec::from_iter(self.homes.borrow().values().copied());
             for home in homes.into_iter().filter(|it| !self.is_current(it.target)) {
                 self.leave_home(home.target.log.partition);
@@ -83,15 +93,22 @@ impl<M: Machine> Host<M> {
                 let is_loaded = self.homes.borrow().contains_key(&target.log.partition);
                 if !is_loaded && self.is_current(target) {
                     loads += 1;
-                    self.load(target, loads).await;
+                    has_failed |= !self.load(target, loads, &warnings).await;
                 }
             }
             self.homes_changed.notify_waiters();
         }
     }
 
-    async fn load(&self, target: Target, number: u64) {
+    /// Gives whether the outcome is final.
+    async fn load(&self, target: Target, number: u64, warnings: &Seldom) -> bool {
         let (replay, partition) = (self.replay(target.log).await, target.log.partition);
+        if let Err(LoadError::Log(error @ (LogError::Busy | LogError::Disk(_)))) = &replay {
+            if warnings.take(Instant::now()) {
+                tracing::warn!("{}-{partition} cannot be read for now: {error}", M::LOG);
+            }
+            return false;
+        }
         let home = Home {
             is_readable: replay.is_ok(),
             target,
@@ -108,6 +125,7 @@ impl<M: Machine> Host<M> {
                 );
             }
         }
+        true
     }
 
     async fn replay(&self, log: LogId) -> Result<M::Replay, LoadError> {

@@ -8,6 +8,7 @@
 //! | `connection` | accepting, and the bounds on connections |
 //! | `routes` | who may ask for what |
 //! | `health`, `metrics`, `api`, `backlogs`, `page` | the answers |
+//! | `reply`, `exposition` | their forms |
 
 mod api;
 mod backlogs;

@@ -19,6 +19,7 @@ use super::desk::Desk;
 use super::reading::slices;
 use crate::cluster::{ChangeError, Controller, NewTopic, TopicName};
 use crate::partitions::{Fetch, PartitionError, Partitions};
+use crate::runtime::Seldom;
 use crate::services::errands::{Couriers, Kind};
 use crate::services::sides::{Logs, Outcome};
 
@@ -29,7 +30,6 @@ const BATCH_BYTES_MAX: usize = 512 << 10;
 /// The letter of a larger message has only its origin, as it might not fit between nodes.
 const COPY_BYTES_MAX: usize = 32 << 20;
 const RETRY_WAIT: Duration = Duration::from_millis(500);
-const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
 enum PostError {
@@ -70,7 +70,7 @@ impl Postman {
             partition: origin % topic.partitions.len() as i32,
         };
         let (leader, me) = (
-            topic.partitions[log.partition as usize].leader,
+            self.partitions.catalog().leader_of_log(log).flatten(),
             self.partitions.catalog().roster.me,
         );
         match leader.ok_or(PostError::NotTaken)? {
@@ -153,7 +153,7 @@ impl Bundle<'_> {
 
 impl Desk {
     pub(super) async fn keep_posting(&self) -> Infallible {
-        let mut last_warning: Option<Instant> = None;
+        let warnings = Seldom::default();
         loop {
             let with_doomed = |(queue, cursor): (&Arc<str>, &Cursor)| {
                 cursor.doomed().next().map(|_| queue.clone())
@@ -167,9 +167,8 @@ impl Desk {
             for queue in queues {
                 match self.post_some(&queue).await {
                     Ok(()) => have_all_failed = false,
-                    Err(_) if last_warning.is_some_and(|it| it.elapsed() < WARNING_INTERVAL) => {}
+                    Err(_) if !warnings.take(Instant::now()) => {}
                     Err(error) => {
-                        last_warning = Some(Instant::now());
                         tracing::warn!("the dead letters of {queue:?} have to wait: {error}");
                     }
                 }

@@ -122,10 +122,7 @@ impl Queues {
             if can_create && matches!(order, Order::Seek(_)) {
                 can_create = self.0.ensure_side(log.topic).await.is_ok();
             }
-            let catalog = self.0.partitions.catalog();
-            let leader = catalog
-                .by_id(log.topic)
-                .and_then(|it| it.topic.partition(log.partition)?.leader);
+            let leader = self.0.partitions.catalog().leader_of_log(log).flatten();
             reports.push(match (self.0.has_side(log.topic), order) {
                 (false, Order::Describe | Order::Forget) => Ok(None),
                 _ => Err("the partition's leader cannot be reached".to_owned()),

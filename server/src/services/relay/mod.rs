@@ -122,11 +122,10 @@ impl Relay {
     }
 
     pub(super) fn leader_of(&self, log: LogId) -> Result<Option<NodeId>, Fault> {
-        let catalog = self.partitions.catalog();
-        let partition = catalog
-            .by_id(log.topic)
-            .and_then(|it| it.topic.partition(log.partition));
-        Ok(catalog.leader_of(partition.ok_or(Fault::Unknown)?))
+        self.partitions
+            .catalog()
+            .leader_of_log(log)
+            .ok_or(Fault::Unknown)
     }
 
     fn target(&self, log: LogId) -> Result<Target, PartitionError> {

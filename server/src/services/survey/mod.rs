@@ -58,8 +58,7 @@ impl Survey {
     }
 
     fn leader_of(&self, log: LogId) -> Option<NodeId> {
-        let catalog = self.partitions.catalog();
-        catalog.leader_of(catalog.by_id(log.topic)?.topic.partition(log.partition)?)
+        self.partitions.catalog().leader_of_log(log)?
     }
 
     /// Of those among `logs` whose leaders answer, wherever they are.

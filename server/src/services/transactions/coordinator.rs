@@ -18,6 +18,7 @@ use tokio::sync::mpsc;
 use super::records::{self, Replayed};
 use super::standing::{Connection, Grant, Phase, Refusal, Standing, UNKNOWN, Verdict, Wish};
 use crate::partitions::Serial;
+use crate::runtime::Seldom;
 use crate::services::machine::{
     Machine, Moment, Pending, Reply, World, Write, at_once, milliseconds,
 };
@@ -28,7 +29,6 @@ const LOG_BYTES: usize = 48;
 const RETRY_WAIT: Duration = Duration::from_secs(1);
 /// No timer is set further ahead than this, in case the wall clock is set meanwhile.
 const WAIT_MAX: Duration = Duration::from_secs(60 * 60);
-const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(super) type Outcome = Result<Grant, Refusal>;
 
@@ -78,7 +78,7 @@ pub(crate) struct Coordinator {
     subjects: HashMap<Str, Box<Subject>>,
     deadlines: BTreeSet<(Instant, Str)>,
     used_bytes: usize,
-    last_warning: Option<Instant>,
+    warnings: Seldom,
     writes: Vec<Write>,
     /// It holds one for each id at most.
     markings: mpsc::UnboundedSender<Marking>,
@@ -162,7 +162,7 @@ impl Coordinator {
             subjects: HashMap::new(),
             deadlines: BTreeSet::new(),
             used_bytes: 0,
-            last_warning: None,
+            warnings: Seldom::default(),
             writes: Vec::new(),
             rules,
             markings,
@@ -214,11 +214,7 @@ impl Coordinator {
 
     /// For trouble that clients cannot be told the cause of, and run into again with each retry.
     fn warn(&mut self, now: Moment, message: std::fmt::Arguments<'_>) {
-        if self
-            .last_warning
-            .is_none_or(|last| now.instant >= last + WARNING_INTERVAL)
-        {
-            self.last_warning = Some(now.instant);
+        if self.warnings.take(now.instant) {
             tracing::warn!("{message}");
         }
     }

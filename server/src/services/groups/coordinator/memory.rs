@@ -1,10 +1,9 @@
 //! What a core's groups may keep in memory.
 
-use std::time::{Duration, Instant};
-
 use bytesize::ByteSize;
 
 use super::Step;
+use crate::runtime::Seldom;
 
 /// What each thing takes beside its own strings and bytes, its place in a table included.
 pub(super) const GROUP_BYTES: usize = 1024;
@@ -24,8 +23,6 @@ pub(super) const PARTITION_BYTES: usize = 160;
 /// The offsets log accepts batches of twice this size.
 pub(super) const WRITE_BYTES_MAX: usize = 8 << 20;
 
-const WARNING_INTERVAL: Duration = Duration::from_secs(60);
-
 /// Whose memory it would be.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Claimant {
@@ -40,7 +37,7 @@ pub(super) struct Memory {
     pub used_bytes: usize,
     /// In batches that the log has yet to store.
     pub unwritten_bytes: usize,
-    last_warning: Option<Instant>,
+    warnings: Seldom,
 }
 
 impl Memory {
@@ -49,7 +46,7 @@ impl Memory {
             limit_bytes,
             used_bytes: 0,
             unwritten_bytes: 0,
-            last_warning: None,
+            warnings: Seldom::default(),
         }
     }
 
@@ -85,9 +82,7 @@ impl Step<'_> {
 
     /// For trouble that clients cannot be told the cause of, and run into again with each retry.
     pub(super) fn warn(&mut self, message: std::fmt::Arguments<'_>) {
-        let (now, last) = (self.now.instant, &mut self.memory.last_warning);
-        if last.is_none_or(|last| now >= last + WARNING_INTERVAL) {
-            *last = Some(now);
+        if self.memory.warnings.take(self.now.instant) {
             tracing::warn!("{message}");
         }
     }
