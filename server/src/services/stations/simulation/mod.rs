@@ -102,7 +102,8 @@ fn a_mistake_of_the_station_is_caught() {
         Mistake::Overfills,
     ] {
         // Some need a crash, or a freed log, at just the right step.
-        let is_caught = (0..20 * SEEDS).any(|seed| catch_unwind(|| run(seed, Some(mistake))).is_err());
+        let is_caught =
+            (0..20 * SEEDS).any(|seed| catch_unwind(|| run(seed, Some(mistake))).is_err());
         assert!(is_caught, "{mistake:?}");
     }
 }
