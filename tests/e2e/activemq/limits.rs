@@ -1,11 +1,15 @@
 //! The limits in `docs/activemq.md` at their edges, and what it says is refused. Those of frames are in `frames`.
 
+use std::time::Duration;
+
 use corewood_wire::openwire::{Command, Message, TransactionId, TransactionInfo, XaTransactionId};
+use tokio::time::sleep;
 
 use super::Protocol::{OpenWire, Stomp};
 use super::asks::{Ask, RETROACTIVE, SELECTOR, begin, commit, send, subscribe, unsubscribe};
 use super::client::Client;
 use super::{BOTH, openwire, setup};
+use crate::cwctl::rig::{self, Rig};
 use crate::harness::{KIB, MIB, batch, proc};
 
 const TOPIC: &str = "/topic/t";
@@ -209,13 +213,10 @@ async fn a_message_behind_more_than_a_selector_can_pass_over_comes_once_those_ar
 
 #[tokio::test]
 async fn a_subscription_that_fails_leaves_no_queue_behind() {
-    let server = setup()
-        .cores(1)
-        .set("memory", "64MiB")
-        .with_http()
-        .start()
-        .await;
+    rig::build();
+    let server = setup().cores(1).set("memory", "64MiB").start().await;
     let mut client = Client::of(&server, OpenWire).await;
+    client.succeed(&subscribe(TOPIC)).await;
     // A consumer of a wildcard without queues takes one share of the sessions' memory, and a subscriber two.
     let filler = subscribe("/queue/none.*");
     let first = client.subscribe(&filler).await;
@@ -224,8 +225,9 @@ async fn a_subscription_that_fails_leaves_no_queue_behind() {
 
     client.fail(&subscribe(TOPIC), "memory").await;
 
-    let metrics = server.setup().web().get("/metrics").await.body;
-    assert!(!metrics.contains("subscription://"), "{metrics}");
+    let rig = Rig { server };
+    let listed = rig.json("queue list").await.to_string();
+    assert_eq!(listed.matches("subscription://").count(), 1, "{listed}");
 }
 
 #[tokio::test]
@@ -242,6 +244,8 @@ async fn frames_without_a_length_stay_within_the_budget_while_they_wait_for_more
     for sender in &mut senders {
         sender.send_raw(&frame[..frame.len() - 1]).await;
     }
+    // Nothing shows that the server has read all that it is going to.
+    sleep(Duration::from_secs(1)).await;
     drop(senders);
 
     let mut last = Client::of(&server, Stomp).await;
