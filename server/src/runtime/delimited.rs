@@ -1,5 +1,8 @@
 //! Reading frames that do not begin with their length.
 
+use std::pin::pin;
+use std::time::Duration;
+
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use tokio::io::AsyncReadExt;
 
@@ -18,6 +21,20 @@ pub(crate) enum Measure {
     Skip(usize),
     Size(usize),
     Unknown,
+}
+
+/// Waits for `new`, but not for long while others wait for `old`.
+async fn exchange(old: Option<Lease>, new: impl Future<Output = Lease>) -> Result<Lease, Hangup> {
+    let (mut new, mut pace) = (pin!(new), Pace::default());
+    let Some(old) = old else {
+        return Ok(new.await);
+    };
+    loop {
+        match pace.wait(&mut new).await {
+            Some(lease) => return Ok(lease),
+            None => pace.judge(Duration::MAX, old.is_wanted())?,
+        }
+    }
 }
 
 impl Inbound {
@@ -56,10 +73,11 @@ impl Inbound {
                 });
                 let cost = |room| (self.framing.cost)(room, &[]);
                 // Its bytes count while it waits, but it must not wait for memory of a kind that it holds.
-                let _old = held
+                let old = held
                     .take()
                     .filter(|it| class_of(cost(it.0)) < class_of(cost(room)));
-                held = Some((room, self.budget.reserve_request(cost(room)).await));
+                let wanted = self.budget.reserve_request(cost(room));
+                held = Some((room, exchange(old.map(|it| it.1), wanted).await?));
                 self.ahead.reserve(room.saturating_sub(self.ahead.len()));
             }
             if self.ahead.len() >= least {

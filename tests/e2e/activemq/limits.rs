@@ -230,26 +230,61 @@ async fn a_subscription_that_fails_leaves_no_queue_behind() {
     assert_eq!(listed.matches("subscription://").count(), 1, "{listed}");
 }
 
+/// Of a frame of STOMP without a length.
+fn large_start() -> Vec<u8> {
+    let head = format!("SEND\ndestination:{TOPIC}\nreceipt:1\n\n");
+    [head.as_bytes(), &vec![b'x'; 600 * KIB]].concat()
+}
+
+#[tokio::test]
+async fn frames_that_wait_behind_a_long_upload_keep_no_ordinary_one_waiting() {
+    const STEP: Duration = Duration::from_millis(300);
+    let server = setup().cores(1).set("memory", "64MiB").start().await;
+    let mut uploader = Client::of(&server, Stomp).await;
+    uploader.send_raw(&large_start()).await;
+    let upload = async {
+        for _ in 0..40 {
+            uploader.send_raw(&vec![b'x'; 64 * KIB]).await;
+            sleep(STEP).await;
+        }
+    };
+    let others = async {
+        let mut waiting = Vec::new();
+        for _ in 0..4 {
+            let mut client = Client::of(&server, Stomp).await;
+            sleep(STEP).await;
+            client.send_raw(&large_start()).await;
+            waiting.push(client);
+        }
+        sleep(STEP).await;
+        let mut ordinary = Client::of(&server, Stomp).await;
+        ordinary.succeed(&send(TOPIC, vec![0; 100 * KIB])).await;
+    };
+    tokio::select! {
+        () = upload => panic!("the ordinary frame has waited for the whole upload"),
+        () = others => {}
+    }
+}
+
 #[tokio::test]
 async fn frames_without_a_length_stay_within_the_budget_while_they_wait_for_more() {
     const SENDERS: usize = 200;
     let server = setup().cores(1).set("memory", "64MiB").start().await;
-    let head = format!("SEND\ndestination:{TOPIC}\nreceipt:1\n\n");
-    let frame = [head.as_bytes(), &vec![b'x'; 600 * KIB], b"\0"].concat();
+    let frame = large_start();
     let mut senders = Vec::new();
     for _ in 0..SENDERS {
         senders.push(Client::of(&server, Stomp).await);
     }
     // The first has the memory for a large frame, and keeps the others waiting.
     for sender in &mut senders {
-        sender.send_raw(&frame[..frame.len() - 1]).await;
+        sender.send_raw(&frame).await;
     }
     // Nothing shows that the server has read all that it is going to.
     sleep(Duration::from_secs(1)).await;
     drop(senders);
 
     let mut last = Client::of(&server, Stomp).await;
-    last.send_raw(&frame).await;
+    last.send_raw(&[&frame[..], b"\0"].concat()).await;
     assert_eq!(last.verdict().await, Ok(()));
     let peak = proc::resident_bytes_peak(server.pid());
     assert!(peak < 64 * MIB, "peak of {} MiB", peak / MIB);
