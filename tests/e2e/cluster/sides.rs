@@ -91,3 +91,26 @@ async fn verdicts_outlast_their_leader_and_dead_letters_reach_another_node() {
     let mut worker = Worker::new(nodes.connect(1).await, "q", &topic);
     assert_eq!(worker.wait_for(9).await, [(4, "4".to_owned(), 2)]);
 }
+
+#[tokio::test]
+async fn a_leader_that_wakes_from_a_pause_delivers_nothing_that_its_successor_has_settled() {
+    let mut nodes = Nodes::started(3).await;
+    let topic = nodes.create("t", "-p 1").await;
+    nodes.assign("t", &[1, 2, 3]).await;
+    nodes.write("t", 0..5).await;
+    let mut session = nodes.connect(1).await;
+    session.configure_queue("q", &[]).await;
+    let mut stale = Worker::new(session, "q", &topic);
+    assert_eq!(stale.wait_for(1).await.len(), 1);
+    stale.settle([0], ACCEPT).await;
+
+    nodes.pause(1);
+    let succession = async {
+        let mut fresh = Worker::new(leader(&nodes, 1).await.1, "q", &topic);
+        assert_eq!(fresh.wait_for(9).await.len(), 4);
+        fresh.settle(1..5, ACCEPT).await;
+        nodes.resume(1);
+    };
+    let (taken, ()) = tokio::join!(stale.fetch(9, 0), succession);
+    assert_eq!(taken.unwrap_or_default(), []);
+}

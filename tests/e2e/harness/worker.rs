@@ -56,7 +56,7 @@ impl Worker {
     }
 
     /// Gives `None` if the partition is not being served.
-    async fn fetch(&mut self, max_records: i32, max_wait_ms: i32) -> Option<Vec<Message>> {
+    pub async fn fetch(&mut self, max_records: i32, max_wait_ms: i32) -> Option<Vec<Message>> {
         let request = ShareFetchRequest {
             group_id: Some(self.queue.clone()),
             member_id: Some(self.member.clone()),

@@ -81,6 +81,19 @@ impl Desk {
         }
         // Or a new leader might begin further on.
         self.store_beginnings().await;
+        let taken = self.take_some(request, settings, appetite).await?;
+        if !taken.deliveries.is_empty() {
+            self.prove_leadership().await;
+        }
+        Ok(taken)
+    }
+
+    async fn take_some(
+        &self,
+        request: &Request,
+        settings: &QueueSettings,
+        appetite: &mut Appetite,
+    ) -> Outcome<Taken> {
         let (mut taken, mut floor, mut turn) = (Taken::default(), Offset(0), Turn::begin());
         for _ in 0..READS_MAX {
             match self

@@ -27,6 +27,8 @@ const SNAPSHOT_INTERVAL_BYTES: u64 = 1 << 20;
 const OPEN_MIN: usize = 16;
 /// In case the wall clock is set.
 const SLEEP_MAX: Duration = Duration::from_secs(10);
+/// A node is not replaced before it has been silent for much longer than this.
+const TRUST_TIME: Duration = Duration::from_secs(1);
 
 type Bells = HashMap<Holder, Weak<Notify>>;
 
@@ -50,6 +52,8 @@ pub(in crate::services) struct Desk {
     store_wanted: Notify,
     /// The one of those that has the latest cursor to be begun.
     replaced_in: Cell<u64>,
+    /// When its latest commit was begun, at which time it still led.
+    proven: Cell<Instant>,
     /// When the timers are next looked at, by [`Now::uptime`].
     alarm: Cell<Duration>,
     alarm_moved: Notify,
@@ -70,6 +74,7 @@ impl Ward for Desk {
             idle: RefCell::default(),
             begun: Cell::new(0),
             replaced_in: Cell::new(0),
+            proven: Cell::new(Instant::now()),
             stored: watch::Sender::new(0),
             store_wanted: Notify::new(),
             alarm: Cell::default(),
@@ -215,13 +220,31 @@ impl Desk {
         }
     }
 
+    /// For after a change. A node that has been paused does not know yet that another has taken over, and has
+    /// had these very messages dealt with. But it cannot commit.
+    pub(super) async fn prove_leadership(&self) {
+        let Logs {
+            partitions, tenure, ..
+        } = self.logs();
+        let log = tenure.main.log;
+        let has_rivals = partitions.catalog().by_id(log.topic).is_none_or(|it| {
+            let partition = it.topic.partition(log.partition);
+            partition.is_none_or(|it| it.replicas.len() > 1)
+        });
+        if has_rivals && self.proven.get().elapsed() > TRUST_TIME {
+            self.store().await;
+        }
+    }
+
     async fn keep_storing(&self) -> Outcome<Infallible> {
         loop {
             self.store_wanted.notified().await;
             let as_snapshot = self.notebook.wants_snapshot(SNAPSHOT_INTERVAL_BYTES, 0);
             let notes = self.book.borrow_mut().take_notes(as_snapshot);
             self.begun.update(|count| count + 1);
+            let proof = (!notes.is_empty()).then(Instant::now);
             book::store(&self.notebook, notes).await?;
+            self.proven.update(|old| proof.unwrap_or(old));
             self.stored.send_replace(self.begun.get());
         }
     }
