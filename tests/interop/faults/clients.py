@@ -91,7 +91,7 @@ class Clients(ExitStack):
                         partition, offset, time = map(int, numbers)
                         self._queued.deliver(Placed(key, partition, offset), time)
                     case ["accepted", key, *numbers]:
-                        self._queued.accepted.add(Placed(key, *map(int, numbers)))
+                        self._queued.accept(Placed(key, *map(int, numbers)))
                     case _:
                         self._history.failures.append(line)
         return self._history

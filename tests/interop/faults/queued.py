@@ -22,11 +22,18 @@ class Queued:
     """With the time of the first delivery."""
     accepted: set[Placed] = field(default_factory=set)
     revived: list[Placed] = field(default_factory=list)
+    _repeated: set[Placed] = field(default_factory=set)
 
     def deliver(self, record: Placed, time: int) -> None:
         self.delivered.setdefault(record, time)
         if record in self.accepted:
+            self._repeated.add(record)
+
+    def accept(self, record: Placed) -> None:
+        """A former leader's answer can be late on the wire. The verdict on that one is refused."""
+        if record in self._repeated:
             self.revived.append(record)
+        self.accepted.add(record)
 
     def undelivered(self) -> set[str]:
         return self.dues.keys() - {record.key for record in self.delivered}

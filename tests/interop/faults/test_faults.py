@@ -87,8 +87,17 @@ def test_the_checker_names_each_anomaly_of_delays_and_queues(deliveries, expecte
     worked = queued.Queued({A.key: 10, B.key: 10}, accepted={C})
     for record, time in deliveries:
         worked.deliver(record, time)
+    for record, _ in deliveries:
+        worked.accept(record)
 
     assert {kind for kind, _ in queued.anomalies(worked)} == expected
+
+
+def test_a_late_delivery_whose_verdict_is_refused_is_no_forgotten_ack():
+    worked = queued.Queued({A.key: 10}, accepted={A})
+    worked.deliver(A, 10)
+
+    assert list(queued.anomalies(worked)) == []
 
 
 def test_the_broken_build_still_has_its_line_to_break():
