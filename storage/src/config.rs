@@ -66,4 +66,16 @@ pub struct AppendRules {
     /// Its producer's previous batch may have been refused. Unless the log has that one, this is
     /// refused as premature, even if the producer is new to the log.
     pub follows_unacknowledged: bool,
+    pub suspicion: Suspicion,
+}
+
+/// Which batches may have overtaken an earlier one of their producer's. One of those is refused as
+/// premature, for each producer and leader epoch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Suspicion {
+    None,
+    /// Those whose predecessor the log is not known to have.
+    Gaps,
+    /// Also a producer's first in this leader epoch, since having the predecessor proves nothing.
+    First,
 }

@@ -177,7 +177,9 @@ pub enum ProducerError {
         expected: Sequence,
         found: Sequence,
     },
-    #[error("producer {producer} has to send the batch before sequence {found} again first")]
+    #[error(
+        "producer {producer} has to send sequence {found} again, after all that comes before it"
+    )]
     Premature {
         producer: ProducerId,
         found: Sequence,

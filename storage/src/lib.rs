@@ -30,7 +30,7 @@ mod sys;
 mod types;
 
 pub use compaction::Compaction;
-pub use config::{AppendRules, StoreConfig};
+pub use config::{AppendRules, StoreConfig, Suspicion};
 pub use disk::{BackEndKind, DirectoryLock, Disk, Faults, File, SimulatedDisk, UringRefused};
 pub use error::{Damage, DiskError, Fault, LogError, OpenError, ProducerError};
 pub use layout::{PROMOTION_FILE, PROMOTION_TEXT};

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use corewood_storage::{AppendRules, Appended, LogError};
+use corewood_storage::{AppendRules, Appended, LogError, Suspicion};
 use corewood_wire::batch::{BatchError, Rules, ValidBatch};
 use corewood_wire::{LeaderEpoch, Offset, Timestamp};
 
@@ -171,8 +171,19 @@ impl Partitions {
         if let Some(codec) = settings.compression {
             batch = validator.recompress(batch, codec, rules.batch_bytes_max)?;
         }
+        let may_have_moved =
+            target.leader_epoch > LeaderEpoch(0) && self.catalog().roster.nodes.len() > 1;
+        let suspicion = match (may_have_moved, settings.delays) {
+            (false, _) => Suspicion::None,
+            (true, false) => Suspicion::Gaps,
+            // The log may have the gaps of a batch whose delayed records were never held.
+            (true, true) => Suspicion::First,
+        };
         Ok(Append {
-            rules: hosted.append_rules(target.leader_epoch, settings.flush_async),
+            rules: AppendRules {
+                suspicion,
+                ..hosted.append_rules(target.leader_epoch, settings.flush_async)
+            },
             sent: (batch.header().record_count() as u32, batch.size() as u32),
             part: None,
             has_gaps: false,
@@ -355,6 +366,7 @@ impl Hosted {
             is_essential: self.topic.name.is_internal(),
             is_copy: false,
             follows_unacknowledged: false,
+            suspicion: Suspicion::None,
             answer_ahead_max: match is_hasty {
                 true => milliseconds(settings.flush_ms),
                 false => Duration::ZERO,

@@ -226,6 +226,11 @@ impl Producers {
         batches.map(|batch| batch.base_offset)
     }
 
+    /// The base offset of that producer's last batch.
+    pub(crate) fn last_batch(&self, producer: ProducerId) -> Option<Offset> {
+        Some(self.0.get(&producer)?.batches.last()?.base_offset)
+    }
+
     /// The base offset of each producer's last batch.
     pub(crate) fn last_batches(&self) -> impl Iterator<Item = Offset> {
         let last = self.0.values().filter_map(|it| it.batches.last());

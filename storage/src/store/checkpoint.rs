@@ -74,6 +74,9 @@ pub(super) fn tick(shared: &Rc<Shared>, now: Timestamp) {
         let logs = state.logs.values();
         state.aborted = logs.map(|slot| slot.log.state.aborted_count()).sum();
     }
+    if tick.is_multiple_of(EXPIRY_EVERY_TICKS) {
+        state.doubts.age();
+    }
     let crowded = state.producers >= shared.config.producers_max / 2;
     if tick.is_multiple_of(EXPIRY_EVERY_TICKS) && state.producers > 0 {
         let idle = [PRODUCER_IDLE_MS_MAX, PRODUCER_IDLE_MS_MIN][usize::from(crowded)];

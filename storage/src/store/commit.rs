@@ -201,7 +201,15 @@ fn judge(shared: &Shared, state: &mut State, request: &Request) -> Result<Verdic
         false if request.rules.follows_unacknowledged => {
             slot.log.state.producers.check_successor(header)?
         }
-        false => slot.log.state.producers.check(header)?,
+        false => {
+            let (log, rules) = (&slot.log.state, &request.rules);
+            (state.doubts).review(
+                (request.log, log),
+                header,
+                rules,
+                log.producers.check(header),
+            )?
+        }
     };
     if let Novelty::Duplicate(appended) = novelty {
         return Ok(Verdict::Duplicate(appended));

@@ -17,6 +17,7 @@ mod checkpoint;
 mod commit;
 mod compact;
 mod directories;
+mod doubts;
 mod history;
 mod lane;
 mod lifecycle;

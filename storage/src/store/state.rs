@@ -10,6 +10,7 @@ use corewood_wire::{Offset, Timestamp};
 use super::ahead::Ahead;
 use super::checkpoint::Schedule;
 use super::commit::Plan;
+use super::doubts::Doubts;
 use super::lane::Lane;
 use super::memory::Memory;
 use super::space::Allowance;
@@ -119,6 +120,7 @@ pub(super) struct State {
     pub dirty: Vec<LogId>,
     /// The producers that all logs together remember.
     pub producers: usize,
+    pub doubts: Doubts,
     /// No fewer than the aborted transactions that they remember. Near its limit it is counted afresh.
     pub aborted: usize,
     /// The first request in the queue is waiting for memory or journal space.
@@ -195,6 +197,7 @@ impl State {
             schedule: Schedule::default(),
             dirty: Vec::new(),
             producers,
+            doubts: Doubts::new(config.producers_max),
             aborted,
             stalled: false,
             closed: false,

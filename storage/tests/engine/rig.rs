@@ -8,7 +8,7 @@ use bytes::Bytes;
 use corewood_storage::offline::{self, Flaw, Mended, OfflineError, Replicas, Step, Survey};
 use corewood_storage::{
     AppendRules, Appended, Batches, Compaction, Disk, Finding, LogError, LogId, OpenError,
-    Progress, ReadLimit, RunPlan, SimulatedDisk, Store, StoreConfig, recover_reporting,
+    Progress, ReadLimit, RunPlan, SimulatedDisk, Store, StoreConfig, Suspicion, recover_reporting,
 };
 use corewood_wire::batch::{
     BatchBuilder, Decompressor, Record, Rules, ValidBatch, Validator, batches,
@@ -27,6 +27,7 @@ pub const RULES: AppendRules = AppendRules {
     is_essential: false,
     is_copy: false,
     follows_unacknowledged: false,
+    suspicion: Suspicion::None,
 };
 /// Compacts whatever is dirty, and keeps tombstones for a second.
 pub const EAGER: Compaction = Compaction {

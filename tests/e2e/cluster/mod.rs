@@ -6,5 +6,6 @@ mod healing;
 mod membership;
 pub mod nodes;
 mod operations;
+mod overtaking;
 mod shapes;
 mod sides;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use corewood_storage::{
     AppendRules, Compaction, Disk, LogError, LogId, OpenError, ReadLimit, RunPlan, SimulatedDisk,
-    Store, StoreConfig, recover,
+    Store, StoreConfig, Suspicion, recover,
 };
 use corewood_wire::batch::{BatchBuilder, Rules, Validator};
 use corewood_wire::{LeaderEpoch, Offset, Timestamp};
@@ -21,6 +21,7 @@ pub const RULES: AppendRules = AppendRules {
     is_essential: false,
     is_copy: false,
     follows_unacknowledged: false,
+    suspicion: Suspicion::None,
 };
 pub const COMPACTION: Compaction = Compaction {
     dirty_ratio_min: 0.0,

@@ -3,6 +3,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use corewood_storage::{LogError, ProducerError};
 use corewood_wire::access::Operation;
 use corewood_wire::kafka::produce::{
     PartitionProduceData, PartitionProduceResponse, ProduceRequest, ProduceResponse,
@@ -14,7 +15,7 @@ use corewood_wire::{LeaderEpoch, Offset, Timestamp};
 use super::targets::Named;
 use super::{Call, transactions};
 use crate::cluster::policy::Direction;
-use crate::partitions::{Acks, Append, Stored};
+use crate::partitions::{Acks, Append, PartitionError, Stored};
 use crate::protocols::kafka::errors::Refusal;
 use crate::protocols::kafka::sequences::Sequences;
 use crate::runtime::{self, Turn};
@@ -124,6 +125,8 @@ pub(in super::super) async fn begin(
     let outcomes = broker.held.append(appends, intake, wanted, now);
     let outcome = async move {
         let (outcomes, _lease) = (outcomes.await, lease);
+        // The log has nothing of these, so it takes none of their successors.
+        let premature = outcomes.iter().filter(|it| is_premature(it)).count();
         for (answer, outcome) in open_answers(&mut response).zip(outcomes) {
             match outcome {
                 Ok(stored) => confirm(answer, stored),
@@ -136,8 +139,8 @@ pub(in super::super) async fn begin(
         }
         if acks != 0 {
             let frame = header.encode_response::<ProduceRequest>(&response);
-            let is_last = may_hold && answers(&mut response).any(|it| it.error_code.is_retriable());
-            return if is_last {
+            let retried = answers(&mut response).filter(|it| it.error_code.is_retriable());
+            return if may_hold && retried.count() > premature {
                 Outcome::LastAnswer(frame)
             } else {
                 Outcome::Answer(frame)
@@ -150,6 +153,13 @@ pub(in super::super) async fn begin(
         }))
     };
     Ok((outcome, may_go_on))
+}
+
+fn is_premature(outcome: &Result<Stored, PartitionError>) -> bool {
+    let Err(PartitionError::Log(LogError::Producer(error))) = outcome else {
+        return false;
+    };
+    matches!(error, ProducerError::Premature { .. })
 }
 
 fn answers(response: &mut ProduceResponse) -> impl Iterator<Item = &mut PartitionProduceResponse> {
