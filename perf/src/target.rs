@@ -1,7 +1,7 @@
 //! What all commands need in order to reach a topic's partitions.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use corewood_tools::{Client, NewTopic, Options, Topic};
 use corewood_wire::kafka::ErrorCode;
@@ -17,8 +17,8 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// For how long the end that consumers see may trail what was counted, as it does with acks below
 /// `all`, and how often it is looked at meanwhile.
-pub const CATCH_UP_TIME: Duration = Duration::from_secs(10);
-pub const CATCH_UP_PAUSE: Duration = Duration::from_millis(20);
+const CATCH_UP_TIME: Duration = Duration::from_secs(10);
+const CATCH_UP_PAUSE: Duration = Duration::from_millis(20);
 
 /// Keeps a request within what brokers accept.
 const PARTITIONS_PER_LOOKUP_MAX: usize = 10_000;
@@ -102,6 +102,27 @@ pub async fn drive_all(
     }
     while let Some(outcome) = tasks.join_next().await {
         outcome.expect("a connection's task neither panics nor is cancelled")?;
+    }
+    Ok(())
+}
+
+/// A count of the broker's that is not the one that the run has made.
+pub struct Mismatch {
+    /// So it may yet come right.
+    pub is_too_low: bool,
+    pub error: Error,
+}
+
+/// Has `compare` look again while a count trails, for as long as one may.
+pub async fn await_counts(
+    mut compare: impl AsyncFnMut() -> Result<Option<Mismatch>, Error>,
+) -> Result<(), Error> {
+    let deadline = Instant::now() + CATCH_UP_TIME;
+    while let Some(Mismatch { is_too_low, error }) = compare().await? {
+        if !is_too_low || Instant::now() >= deadline {
+            return Err(error);
+        }
+        tokio::time::sleep(CATCH_UP_PAUSE).await;
     }
     Ok(())
 }

@@ -1,7 +1,5 @@
 //! Connects, declares queues, and asks how many messages they have.
 
-use std::time::Instant;
-
 use corewood_tools::amqp::Connection;
 use corewood_wire::amqp::Method;
 use corewood_wire::message::{TableBuf, Value};
@@ -9,7 +7,7 @@ use corewood_wire::message::{TableBuf, Value};
 use super::cli::{Kind, Target};
 use super::fault::Fault;
 use crate::error::Error;
-use crate::target::{self, CATCH_UP_PAUSE, CATCH_UP_TIME};
+use crate::target::{self, Mismatch};
 
 #[derive(Debug, Clone)]
 pub struct Queue {
@@ -94,19 +92,16 @@ pub async fn check_count(
     name: &str,
     expected: u64,
 ) -> Result<(), Error> {
-    let deadline = Instant::now() + CATCH_UP_TIME;
-    loop {
+    target::await_counts(async || {
         let found = find(connection, name).await?.messages;
-        if found == expected {
-            return Ok(());
-        }
-        if found > expected || Instant::now() >= deadline {
-            return Err(Error::Amqp(Fault::Count {
+        Ok((found != expected).then(|| Mismatch {
+            is_too_low: found < expected,
+            error: Error::Amqp(Fault::Count {
                 queue: name.into(),
                 expected,
                 found,
-            }));
-        }
-        tokio::time::sleep(CATCH_UP_PAUSE).await;
-    }
+            }),
+        }))
+    })
+    .await
 }

@@ -1,7 +1,6 @@
 //! The checks after a run: the topic has to hold what was acknowledged, and nothing else.
 
 use std::iter::zip;
-use std::time::Instant;
 
 use bytes::Bytes;
 use corewood_tools::{Client, Topic};
@@ -13,28 +12,27 @@ use super::ledger::Ledger;
 use crate::cli::Produce;
 use crate::consume::{self, Arrival, Reading};
 use crate::error::Error;
-use crate::target::{self, CATCH_UP_PAUSE, CATCH_UP_TIME};
+use crate::target::{self, Mismatch};
 
 /// Above any batch that the command line allows.
 const DECOMPRESSED_BYTES_MAX: usize = 256 << 20;
 
 pub async fn end_offsets(client: &mut Client, topic: &Topic, ledger: &Ledger) -> Result<(), Error> {
-    let deadline = Instant::now() + CATCH_UP_TIME;
-    loop {
+    target::await_counts(async || {
         let ends = target::offsets(client, topic, LATEST).await?;
         let mut pairs = zip(0.., zip(ledger.spans().map(|span| span.end), ends));
-        let Some((partition, (expected, found))) = pairs.find(|(_, ends)| ends.0 != ends.1) else {
-            return ledger.check_acknowledged_offsets();
-        };
-        if found > expected || Instant::now() >= deadline {
-            return Err(Error::EndOffset {
+        let unequal = pairs.find(|(_, ends)| ends.0 != ends.1);
+        Ok(unequal.map(|(partition, (expected, found))| Mismatch {
+            is_too_low: found < expected,
+            error: Error::EndOffset {
                 partition,
                 expected,
                 found,
-            });
-        }
-        tokio::time::sleep(CATCH_UP_PAUSE).await;
-    }
+            },
+        }))
+    })
+    .await?;
+    ledger.check_acknowledged_offsets()
 }
 
 /// Reads all that the run wrote, each batch of which has to hold the records of `written`.

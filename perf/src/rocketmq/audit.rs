@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::time::Instant;
 
 use corewood_wire::Offset;
 use corewood_wire::rocketmq::message::Pulled;
@@ -15,7 +14,7 @@ use super::fault::Fault;
 use super::pull::Pulling;
 use super::route::Topic;
 use crate::error::Error;
-use crate::target::{CATCH_UP_PAUSE, CATCH_UP_TIME};
+use crate::target::{self, Mismatch};
 
 /// What a run has written.
 #[derive(Debug)]
@@ -30,22 +29,22 @@ pub struct Audit<'a> {
 impl Audit<'_> {
     /// RocketMQ acknowledges a message from its commit log, and adds it to its queue later.
     pub async fn end_offsets(&self) -> Result<(), Error> {
-        let deadline = Instant::now() + CATCH_UP_TIME;
-        loop {
+        target::await_counts(async || {
             let ends = self.topic.offsets(MAX_OFFSET).await?;
-            let Some(queue) = (0..ends.len()).find(|&it| ends[it] != self.end(it)) else {
-                return Ok(());
-            };
-            let (expected, found) = (self.end(queue), ends[queue]);
-            if found > expected || Instant::now() >= deadline {
-                return Err(Error::RocketMq(Fault::EndOffset {
-                    queue: self.topic.queues[queue].clone(),
-                    expected,
-                    found,
-                }));
-            }
-            tokio::time::sleep(CATCH_UP_PAUSE).await;
-        }
+            let unequal = (0..ends.len()).find(|&it| ends[it] != self.end(it));
+            Ok(unequal.map(|queue| {
+                let (expected, found) = (self.end(queue), ends[queue]);
+                Mismatch {
+                    is_too_low: found < expected,
+                    error: Error::RocketMq(Fault::EndOffset {
+                        queue: self.topic.queues[queue].clone(),
+                        expected,
+                        found,
+                    }),
+                }
+            }))
+        })
+        .await
     }
 
     /// Each offset has to have the body, and the id of the message whose ack named that offset.
