@@ -35,7 +35,7 @@ pub use disk::{BackEndKind, DirectoryLock, Disk, Faults, File, SimulatedDisk, Ur
 pub use error::{Damage, DiskError, Fault, LogError, OpenError, ProducerError};
 pub use layout::{PROMOTION_FILE, PROMOTION_TEXT};
 pub use ledger::{Ledger, Reading, Recorded};
-pub use log::{Appended, Ended, ProducerStatus, ReadLimit};
+pub use log::{Aborted, Appended, Ended, ProducerStatus, ReadLimit};
 pub use recovery::{Finding, Progress, Recovered, RunPlan, Shard, recover, recover_reporting};
 pub use retention::Retention;
 pub use store::{Batches, Bounds, Ends, FileRange, Isolation, Read, Store};

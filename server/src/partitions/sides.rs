@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use corewood_storage::{Bounds, Ended, Isolation, LogId, ReadLimit};
+use corewood_storage::{Aborted, Bounds, Isolation, LogId, ReadLimit};
 use corewood_wire::Offset;
 use corewood_wire::batch::{BatchHeader, Decompressor, ValidBatch};
 
@@ -25,9 +25,8 @@ pub(crate) struct Tenure {
 #[derive(Debug)]
 pub(crate) struct Loaded {
     pub runs: Vec<Bytes>,
-
     /// For a reader of committed records, the transactions that it has to skip.
-    pub aborted: Vec<Ended>,
+    aborted: Aborted,
     pub next_offset: Offset,
     pub bounds: Bounds,
 }
@@ -35,13 +34,7 @@ pub(crate) struct Loaded {
 impl Loaded {
     /// Whether a reader gets the records of the batch that has `header`.
     pub(crate) fn shows(&self, header: &BatchHeader) -> bool {
-        let mut own = self
-            .aborted
-            .iter()
-            .filter(|it| it.producer.id == header.producer_id());
-        let is_aborted = header.is_transactional()
-            && own.any(|it| (it.first..it.marker).contains(&header.base_offset()));
-        !header.is_control() && !is_aborted
+        !header.is_control() && !self.aborted.covers(header)
     }
 }
 
@@ -109,8 +102,7 @@ impl Partitions {
         let read = self.read_one(fetch, limit).await?;
         Ok(Loaded {
             runs: self.store.load(read.batches).await?,
-
-            aborted: read.aborted.unwrap_or_default(),
+            aborted: Aborted::new(&read.aborted.unwrap_or_default()),
             next_offset: read.next_offset,
             bounds: read.bounds,
         })

@@ -1,35 +1,26 @@
 //! What a pass has to know of transactions: which records were aborted, and which markers still
 //! have records to speak for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+use corewood_wire::ProducerId;
 use corewood_wire::batch::BatchHeader;
-use corewood_wire::{Offset, ProducerId};
 
-use crate::Ended;
+use crate::{Aborted, Ended};
 
 #[derive(Debug)]
 pub(crate) struct Fates {
-    /// The first offset of each aborted transaction, by its producer and its marker.
-    aborted: BTreeMap<(ProducerId, Offset), Offset>,
+    pub(super) aborted: Aborted,
     /// Those of whom the pass has met records since their last markers.
     writing: BTreeSet<ProducerId>,
 }
 
 impl Fates {
     pub(crate) fn new(aborted: &[Ended]) -> Self {
-        let entry = |it: &Ended| ((it.producer.id, it.marker), it.first);
         Self {
-            aborted: aborted.iter().map(entry).collect(),
+            aborted: Aborted::new(aborted),
             writing: BTreeSet::new(),
         }
-    }
-
-    pub(super) fn is_aborted(&self, header: &BatchHeader) -> bool {
-        let (id, offset) = (header.producer_id(), header.base_offset());
-        let next = self.aborted.range((id, offset)..).next();
-        header.is_transactional()
-            && next.is_some_and(|(key, &first)| key.0 == id && first <= offset)
     }
 
     /// Takes in the next batch that is no marker.

@@ -118,7 +118,7 @@ impl Sieve {
         let header = batch.header();
         let is_dirty =
             header.end_offset() > self.judge.from && header.base_offset() < self.judge.until;
-        if is_dirty && !header.is_control() && !self.fates.is_aborted(header) {
+        if is_dirty && !header.is_control() && !self.fates.aborted.covers(header) {
             for record in batch.records(&mut self.decompressor)? {
                 self.judge.learn(&record?);
             }
@@ -141,7 +141,7 @@ impl Sieve {
             return Ok(());
         }
         self.fates.meet(header);
-        let is_aborted = self.fates.is_aborted(header);
+        let is_aborted = self.fates.aborted.covers(header);
         let keeps = |record: &Record<'_>| !is_aborted && self.judge.keeps(record);
         let kept = batch.retain(&mut self.decompressor, keeps, output)?;
         if kept == 0 && !self.last_batches.contains(&batch.header().base_offset()) {

@@ -28,7 +28,7 @@ pub(crate) use epochs::Epochs;
 pub use producers::{Appended, ProducerStatus};
 pub(crate) use producers::{Novelty, Producer, Producers};
 pub(crate) use state::{Last, LogState};
-pub use transactions::Ended;
+pub use transactions::{Aborted, Ended};
 pub(crate) use transactions::{Delta, Transactions};
 
 use crate::buffer::Arena;

@@ -27,6 +27,25 @@ pub struct Ended {
     floor: Offset,
 }
 
+/// The first offsets of some aborted transactions, by their producers and their markers.
+#[derive(Debug)]
+pub struct Aborted(BTreeMap<(ProducerId, Offset), Offset>);
+
+impl Aborted {
+    pub fn new(transactions: &[Ended]) -> Self {
+        let entry = |it: &Ended| ((it.producer.id, it.marker), it.first);
+        Self(transactions.iter().map(entry).collect())
+    }
+
+    /// Whether the batch that has `header` belongs to one of them.
+    pub fn covers(&self, header: &BatchHeader) -> bool {
+        let (id, offset) = (header.producer_id(), header.base_offset());
+        let next = self.0.range((id, offset)..).next();
+        header.is_transactional()
+            && next.is_some_and(|(key, &first)| key.0 == id && first <= offset)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Open {
     pub producer: ProducerIdentity,
