@@ -173,7 +173,8 @@ impl Partitions {
         }
         let may_have_moved =
             target.leader_epoch > LeaderEpoch(0) && self.catalog().roster.nodes.len() > 1;
-        let suspicion = match (may_have_moved, settings.delays) {
+        let may_delay = settings.delays && !batch.header().is_transactional();
+        let suspicion = match (may_have_moved, may_delay) {
             (false, _) => Suspicion::None,
             (true, false) => Suspicion::Gaps,
             // The log may have the gaps of a batch whose delayed records were never held.

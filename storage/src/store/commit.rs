@@ -198,17 +198,13 @@ fn judge(shared: &Shared, state: &mut State, request: &Request) -> Result<Verdic
     let novelty = match is_copy {
         true if found != end => return Err(LogError::Misplaced { found, end }),
         true => slot.log.state.producers.novelty_of_copy(header),
-        false if request.rules.follows_unacknowledged => {
-            slot.log.state.producers.check_successor(header)?
-        }
         false => {
             let (log, rules) = (&slot.log.state, &request.rules);
-            (state.doubts).review(
-                (request.log, log),
-                header,
-                rules,
-                log.producers.check(header),
-            )?
+            let verdict = match rules.follows_unacknowledged {
+                true => log.producers.check_successor(header),
+                false => log.producers.check(header),
+            };
+            (state.doubts).review((request.log, log), header, rules, verdict)?
         }
     };
     if let Novelty::Duplicate(appended) = novelty {
