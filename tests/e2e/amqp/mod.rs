@@ -3,6 +3,7 @@
 mod access;
 pub mod asks;
 pub mod client;
+mod cluster;
 mod durability;
 mod frames;
 mod limits;

@@ -177,6 +177,10 @@ impl Nodes {
         self.paused.remove(&id);
     }
 
+    pub fn server(&self, id: i32) -> &Server {
+        &self.running[&id]
+    }
+
     pub fn log(&self, id: i32) -> String {
         self.running[&id].log()
     }

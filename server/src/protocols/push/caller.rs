@@ -83,6 +83,8 @@ pub(in crate::protocols) struct Caller<T> {
     pub patron: Patron<T>,
     pub visitor: RefCell<Visitor>,
     pub(super) own_queues: RefCell<BTreeSet<QueueId>>,
+    /// Some change that it has asked for may be made later, or never.
+    pub(super) has_open_change: Cell<bool>,
     /// How often it is sent a sign of life, and how long it may go without sending one.
     pub heartbeats: Cell<(Option<Duration>, Option<Duration>)>,
     unanswered_bytes: Cell<usize>,
@@ -104,6 +106,7 @@ impl<T> Caller<T> {
             patron: Patron::new(&broker.stations),
             visitor: visitor.into(),
             own_queues: RefCell::default(),
+            has_open_change: Cell::new(false),
             heartbeats: Cell::default(),
             unanswered_bytes: Cell::new(0),
             answered: Notify::new(),

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use corewood_wire::TopicId;
-use futures_util::future::join_all;
 
 use super::Caller;
 use crate::cluster::topology::{Home, Queue, QueueId, QueueRules, TopologyEdit};
@@ -47,7 +46,12 @@ impl<T> Caller<T> {
             let Some(edit) = plan()? else {
                 return Ok(());
             };
-            match self.broker.controller.arrange(edit).await {
+            // The connection may end during the wait.
+            let was_open = self.has_open_change.replace(true);
+            let outcome = self.broker.controller.arrange(edit).await;
+            let is_settled = matches!(outcome, Ok(()) | Err(ChangeError::Rejected(_)));
+            self.has_open_change.set(was_open || !is_settled);
+            match outcome {
                 Err(ChangeError::Rejected(Rejection::Outrun)) => {}
                 outcome => return Ok(outcome?),
             }
@@ -151,18 +155,7 @@ impl<T> Caller<T> {
 
     pub(super) async fn delete_own_queues(&self) {
         let queues = Vec::from_iter(self.own_queues.take());
-        if !queues.is_empty() && self.broker.stations.delete(queues.clone()).await.is_err() {
-            // Their stations go on trying.
-            let retire = |id| {
-                self.patron.ask(
-                    id,
-                    Ask::Retire {
-                        if_unused: false,
-                        if_empty: false,
-                    },
-                )
-            };
-            join_all(queues.into_iter().map(retire)).await;
-        }
+        let stations = &self.broker.stations;
+        stations.abandon(queues, self.has_open_change.get()).await;
     }
 }

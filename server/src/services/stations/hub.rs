@@ -15,6 +15,7 @@ use super::dispatch::Dispatch;
 use super::memory::{Memory, Share};
 use super::orders::{Counts, Event, LineId, Order};
 use super::station::Station;
+use super::strays::Strays;
 use super::trunk::{Trunk, Trunks};
 use crate::cluster::topology::{Home, QueueId, TopologyEdit};
 use crate::cluster::{ChangeError, Controller, NodeId, Rejection};
@@ -61,6 +62,7 @@ pub(crate) struct Hub {
     pub(super) stations: RefCell<HashMap<QueueId, Rc<Station>>>,
     pub(super) trunks: Trunks,
     pub(super) seats: Seats,
+    pub(super) strays: Strays,
     /// For the bytes of batches on their way to logs. A message for many queues is in a batch of each.
     pub(super) writing: Semaphore,
     pub(super) rearranged: Notify,
@@ -86,6 +88,7 @@ impl Hub {
             stations: RefCell::default(),
             trunks: Trunks::new(memory_bytes),
             seats: Seats::default(),
+            strays: Strays::default(),
             writing: Semaphore::new(WRITING_BYTES),
             rearranged: Notify::new(),
             trays: RefCell::default(),
@@ -101,6 +104,7 @@ impl Hub {
                 .iter()
                 .filter_map(|id| stations.get(id))
                 .for_each(|it| it.deleted.notify_one());
+            service.retire_strays();
             service.rearranged.notify_waiters();
         }));
         Keeper::start(hub.clone(), keepers_mail, &hub.partitions, controller);

@@ -15,6 +15,7 @@
 //! | `logged` | writing, reading and storing for one that has a log | yes |
 //! | `commit`, `pledging` | a transaction, at its patron and at each station | yes |
 //! | `hub`, `trunk` | lines between cores, and between nodes | yes |
+//! | `strays` | ending the queues of a connection that has gone | yes |
 //! | `patron` | a client's end of its lines, which outlasts their stations | yes |
 
 mod arrivals;
@@ -34,6 +35,7 @@ mod pledging;
 mod simulation;
 mod station;
 mod stock;
+mod strays;
 mod trunk;
 
 pub(crate) use commit::{CommitError, OWN_ID_PREFIX, Work};
