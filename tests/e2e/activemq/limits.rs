@@ -51,6 +51,7 @@ async fn properties_names_lists_selectors_and_copies_are_taken_up_to_their_limit
     let nested = |depth| selecting(format!("{}a{}", "(".repeat(depth), ")".repeat(depth)));
     let edges = [
         (valued(63 * KIB), valued(64 * KIB + 1), "bytes"),
+        (valued(63 * KIB), valued(200 * KIB), "bytes"),
         (named(255), named(256), "255"),
         (
             send(&long("queue", 255), ""),

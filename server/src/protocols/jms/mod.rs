@@ -23,6 +23,6 @@ pub(super) use address::{Address, Kind};
 pub(super) use client::{Audience, Client, Sent};
 pub(super) use consuming::Wish;
 pub(super) use fault::{Cause, Ending, Fault, Outcome};
-pub(super) use sending::{Sending, frame_bytes_max};
+pub(super) use sending::{HEADERS_BYTES_MAX, Sending, frame_bytes_max};
 pub(super) use showing::{Form, Shown};
 pub(super) use transactions::TransactionId;

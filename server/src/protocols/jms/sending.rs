@@ -17,7 +17,7 @@ use crate::protocols::Broker;
 use crate::protocols::push::{body_bytes_max, check_names, sending_bytes};
 use crate::runtime::{self, Lease};
 
-const HEADERS_BYTES_MAX: usize = 64 << 10;
+pub(in crate::protocols) const HEADERS_BYTES_MAX: usize = 64 << 10;
 /// For a message's headers, and all else that its frame has beside its body.
 const TRIMMINGS_BYTES: usize = 128 << 10;
 /// Of one that is repeated, and the bytes of all that are made of one.
@@ -169,6 +169,16 @@ impl<R> Client<R> {
         }
     }
 
+    pub(in crate::protocols) fn too_large(&self) -> Fault {
+        let limit = body_bytes_max(&self.broker);
+        Fault::new(
+            Cause::Resources,
+            format!(
+                "a message may have a body of {limit} bytes, and {HEADERS_BYTES_MAX} bytes of properties"
+            ),
+        )
+    }
+
     fn check(
         &self,
         Sending {
@@ -177,12 +187,7 @@ impl<R> Client<R> {
     ) -> Outcome {
         let (headers, limit) = (properties.headers(), body_bytes_max(&self.broker));
         if body.len() > limit || headers.as_bytes().len() > HEADERS_BYTES_MAX {
-            return Err(Fault::new(
-                Cause::Resources,
-                format!(
-                    "a message may have a body of {limit} bytes, and {HEADERS_BYTES_MAX} bytes of properties"
-                ),
-            ));
+            return Err(self.too_large());
         }
         check_names(headers).map_err(Fault::other)
     }

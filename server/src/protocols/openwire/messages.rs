@@ -10,7 +10,8 @@ use corewood_wire::openwire::{
 
 use super::connection::{Numbers, Session};
 use crate::protocols::jms::{
-    Address, Audience, Cause, Fault, Form, Kind, Outcome, Sending, Shown, TransactionId,
+    Address, Audience, Cause, Fault, Form, HEADERS_BYTES_MAX, Kind, Outcome, Sending, Shown,
+    TransactionId,
 };
 use crate::protocols::push::body_bytes_max;
 use crate::runtime::{Lease, RequestKind};
@@ -156,6 +157,13 @@ impl Session<'_> {
             (Form::Text, None) => (Form::NullText, &[][..]),
             (form, _) => (form, content.as_deref().unwrap_or_default()),
         };
+        // Decoding copies a value once for each level around it. Java's text is at most twice as long as ours.
+        if message
+            .properties
+            .is_some_and(|it| it.len() > 2 * HEADERS_BYTES_MAX)
+        {
+            return Err(self.client.too_large());
+        }
         let mut headers = message
             .properties
             .map(wire::decode_map)
