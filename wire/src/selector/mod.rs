@@ -113,6 +113,11 @@ impl Selector {
         size_of::<Parsed>() + self.0.text.len() + self.0.root.heap_bytes()
     }
 
+    /// About the most steps that [`Self::matches`] takes for each byte of the properties.
+    pub fn effort(&self) -> usize {
+        1 + self.text().len() / 8
+    }
+
     /// Whether it is true, and so neither false nor unknown, of the properties that `lookup` gives by name.
     pub fn matches<'a>(&self, lookup: impl Fn(&str) -> Option<Value<'a>>) -> bool {
         evaluate::is_true(&self.0.root, self.0.dialect, &lookup)

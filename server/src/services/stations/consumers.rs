@@ -339,9 +339,10 @@ impl Consumers {
                 Some(selector.matches(|name| properties.look_up(name)))
             }
         };
-        let found = stock.find(progress, wants, now);
+        let effort = terms.selector.as_ref().map_or(0, |it| it.effort());
+        let found = stock.find(progress, wants, effort, now);
         self.has_progress |= progress.is_begun();
-        let (slot, group) = found.ok_or(!progress.is_begun())?;
+        let (slot, group) = found.ok_or(!progress.is_begun() && !stock.needs_rest())?;
         let handing = match (terms.browses, terms.never_acks) {
             (true, _) => Handing::Copy,
             (_, true) => Handing::Finish,

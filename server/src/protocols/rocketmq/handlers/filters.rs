@@ -78,7 +78,7 @@ impl Filter {
     pub(super) fn effort(&self) -> usize {
         match self {
             Self::All | Self::Tags(_) => 1,
-            Self::Sql(selector) => 1 + selector.text().len() / 8,
+            Self::Sql(selector) => selector.effort(),
         }
     }
 

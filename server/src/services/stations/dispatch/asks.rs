@@ -170,7 +170,7 @@ impl Dispatch {
             Ask::Get { never_acks } => {
                 let found = self
                     .stock
-                    .find(&mut Progress::default(), |_, _| Some(true), now);
+                    .find(&mut Progress::default(), |_, _| Some(true), 0, now);
                 let delivery = found.and_then(|it| {
                     self.stock.hand_out(
                         it.0,

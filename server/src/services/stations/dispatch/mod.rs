@@ -3,6 +3,8 @@
 //! Whatever is done to it is followed, sooner or later, by [`Dispatch::advance`].
 
 mod asks;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
@@ -238,7 +240,8 @@ impl Dispatch {
             }
         }
         self.consumers.unpark(&parked);
-        if is_any_due && self.stock.has_caught_up() && !self.stock.is_reading() {
+        let is_searching = || self.stock.is_reading() || self.stock.needs_rest();
+        if is_any_due && self.stock.has_caught_up() && !is_searching() {
             let unserved = BTreeSet::from_iter(parked.into_iter().map(|it| it.1));
             for (key, mark, stands_by) in self.consumers.due_pulls(now) {
                 if stands_by || (unserved.contains(&key) && self.arrivals.has_landed(mark)) {
@@ -266,6 +269,7 @@ impl Dispatch {
         if self.is_retired {
             return None;
         }
+        self.stock.end_rest();
         loop {
             // So that a pull that is due sees the same as a question would.
             if self.stock.has_log() {
@@ -317,6 +321,7 @@ impl Dispatch {
             idle_end.map(|it| Timestamp(it.0.saturating_add(1))),
             getting_end,
             look,
+            self.stock.needs_rest().then_some(Timestamp(now.0 + 1)),
             self.consumers.next_deadline(now),
             self.arrivals.first_due(),
             self.stock.first_expiry().map(|it| it.0),

@@ -12,6 +12,8 @@ use super::{DOOMED_MAX, Death, Delivery, Slot, State, Stock};
 
 /// Of the partitions of a topic. Each is read whatever memory is left.
 const SOUGHT_MAX: usize = 4;
+/// The steps that selectors may take before the core's other work has a turn.
+const EFFORT_MAX: usize = 1 << 21;
 
 /// For each lane, an offset before which no message is for its consumer.
 #[derive(Debug, Default)]
@@ -54,6 +56,8 @@ pub(super) struct Sought {
     pub lanes: BTreeMap<usize, Offset>,
     /// The searches before these have waited for an entry, which may have been read since.
     follows_entry: bool,
+    /// What selectors have taken since the last rest.
+    effort: usize,
 }
 
 /// What becomes of a message that is handed out.
@@ -69,9 +73,19 @@ impl Stock {
     pub(in super::super) fn begin_searches(&mut self) -> Progress {
         self.sought = Sought {
             follows_entry: !self.sought.entries.is_empty(),
+            effort: self.sought.effort,
             ..Sought::default()
         };
         std::mem::take(&mut self.returned)
+    }
+
+    /// Then searches with selectors find nothing, until [`Self::end_rest`].
+    pub(in super::super) fn needs_rest(&self) -> bool {
+        self.sought.effort >= EFFORT_MAX
+    }
+
+    pub(in super::super) fn end_rest(&mut self) {
+        self.sought.effort = 0;
     }
 
     /// Whether a search has stopped at something that has to be read.
@@ -80,11 +94,13 @@ impl Stock {
     }
 
     /// The next message that a consumer `wants`, if that is warm, with its group. Partitions take turns as they
-    /// run dry. `wants` gives `None` if it cannot tell from the group alone.
+    /// run dry. `wants` gives `None` if it cannot tell from the group alone. It takes `effort` steps for each byte
+    /// of a message's properties.
     pub(in super::super) fn find(
         &mut self,
         progress: &mut Progress,
         wants: impl Fn(Option<u32>, Option<&Message>) -> Option<bool>,
+        effort: usize,
         now: Timestamp,
     ) -> Option<(Slot, Option<u32>)> {
         let count = self.lanes.len();
@@ -102,9 +118,18 @@ impl Stock {
                     (self.doomed.len() < DOOMED_MAX).then(|| self.doom(slot, Death::Expired))?;
                     continue;
                 }
-                match wants(entry.group, entry.message.as_ref()) {
+                if effort > 0 && self.needs_rest() {
+                    return None;
+                }
+                let (group, message) = (entry.group, entry.message.as_ref());
+                let (is_wanted, is_warm) = (wants(group, message), message.is_some());
+                if let Some(message) = message.filter(|_| effort > 0) {
+                    let bytes = message.size().saturating_sub(message.traits().body_bytes);
+                    self.sought.effort += effort * bytes;
+                }
+                match is_wanted {
                     Some(false) => progress.pass(slot),
-                    Some(true) if entry.message.is_some() => return Some((slot, entry.group)),
+                    Some(true) if is_warm => return Some((slot, group)),
                     _ => {
                         cold = Some(slot);
                         break;
