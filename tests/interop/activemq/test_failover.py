@@ -86,6 +86,23 @@ def test_a_dead_node_loses_no_message(stage, victim, clients_at):
     assert_nothing_is_lost(stage, queue, order, lambda: kill(doomed))
 
 
+@staged(["6"], nodes=[3], private=True)
+def test_a_successor_has_the_backlog_of_a_dead_leader(stage):
+    queue = new_queue()
+    stage.drain(queue)
+    leader = leader_of(stage, queue)
+    order = sorted(stage.nodes, key=lambda node: node is not leader)
+
+    with Sender(stage.session(failover=order), queue) as sender:
+        sender.wait_for_more(200)
+        kill(leader)
+        sender.wait_for_more(50)
+
+    kept = bodies(stage.drain(queue, stage.session(failover=order[1:])))
+    assert sender.errors == []
+    assert sorted({*kept}, key=int) == sender.done == numbers(len(sender.done))
+
+
 @staged(private=True, nodes=[1])
 def test_a_restart_loses_no_message(stage):
     assert_nothing_is_lost(stage, new_queue(), stage.nodes, stage.server.crash_and_restart)

@@ -88,9 +88,15 @@ class Stomp:
 
 
 @staged(["6"])
-def test_each_protocol_reads_what_each_writes(stage):
+@pytest.mark.parametrize("creator", ["Kafka", "JMS"])
+def test_each_protocol_reads_what_each_writes(stage, creator):
     """The last three share the topic's queue, so none of them acks."""
-    topic = Topic(stage.server.kafka).create()
+    topic = Topic(stage.server.kafka)
+    if creator == "Kafka":
+        topic.create()
+    else:
+        stage.admin.consumer(f"queue://{topic.name}").close()
+        topic.wait_until_served()
     clients = {it.__name__: it(stage, topic) for it in (Kafka, RocketMQ, Amqp, OpenWire, Stomp)}
     written = [(name.encode() + samples.NOT_UTF_8, f"{name} größe") for name in clients]
 

@@ -4,9 +4,15 @@ import pytest
 
 from activemq.jms import END
 from activemq.messages import Typed, bodies
+from activemq.servers import Reference
 from activemq.stage import new_queue, new_topic, staged
 
 pytestmark = pytest.mark.lengthy
+
+
+def slack_ms(stage):
+    """ActiveMQ rounds the start down to a second or half of one."""
+    return 1000 if isinstance(stage.server, Reference) else 0
 
 
 @staged()
@@ -23,8 +29,7 @@ def test_a_delayed_message_comes_no_sooner(stage, new, delay):
 
     (got,) = consumer.take()
     assert (got.body, got.properties["own"]) == ("later", 7)
-    # ActiveMQ rounds the start down to a second or half of one.
-    assert got.received_at - got.timestamp >= 500
+    assert got.received_at - got.timestamp >= 1500 - slack_ms(stage)
     stage.admin.send(destination, END)
     assert consumer.until_end() == []
 
@@ -42,5 +47,5 @@ def test_a_message_is_repeated(stage, client):
     ticks = consumer.take(3)
     assert bodies(ticks) == ["tick"] * 3
     assert len({tick.id for tick in ticks}) == 3
-    assert ticks[-1].received_at - ticks[0].timestamp >= 1400
+    assert ticks[-1].received_at - ticks[0].timestamp >= 2400 - slack_ms(stage)
     assert consumer.receive(timeout_ms=1200) == []
