@@ -12,7 +12,7 @@ mod text;
 
 use bytes::Bytes;
 pub(crate) use properties::PROPERTIES;
-pub use properties::{PERSISTENT, Properties, Property, TRANSIENT};
+pub use properties::{PERSISTENT, Properties, Property, TRANSIENT, USUAL_PRIORITY};
 use serde::{Deserialize, Serialize};
 pub use table::{
     Array, ArrayBuf, DEPTH_MAX, NAME_BYTES_MAX, Table, TableBuf, TableError, Value, Width,
@@ -46,7 +46,7 @@ pub struct Message {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Traits {
     pub body_bytes: usize,
-    pub priority: u8,
+    pub priority: Option<u8>,
     pub lifetime_ms: Option<u64>,
     /// A checksum of its group's name.
     pub group: Option<u32>,
@@ -70,7 +70,7 @@ impl Traits {
         for header in headers {
             match ours(header) {
                 Some(name) if name == name_of(Property::Priority) => {
-                    traits.priority = number(header).unwrap_or(0)
+                    traits.priority = number(header)
                 }
                 Some(name) if name == name_of(Property::Expiration) => {
                     traits.lifetime_ms = number(header)

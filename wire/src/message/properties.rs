@@ -35,7 +35,8 @@ pub enum Property {
 /// The value of [`Property::DeliveryMode`] for a message that is to outlast a restart.
 pub const PERSISTENT: Value<'static> = Value::Integer(Width::U8, 2);
 pub const TRANSIENT: Value<'static> = Value::Integer(Width::U8, 1);
-const USUAL_PRIORITY: i64 = 4;
+/// What JMS takes a message without one to have.
+pub const USUAL_PRIORITY: u8 = 4;
 
 /// Each with its type's letter, and the name of its record header after [`super::PREFIX`]. The
 /// record header of the headers has their types.
@@ -88,7 +89,7 @@ impl<'a> Properties<'a> {
     /// As JMS has it.
     pub fn priority(&self) -> i64 {
         self.number(Property::Priority)
-            .map_or(USUAL_PRIORITY, |it| it.min(9))
+            .map_or(USUAL_PRIORITY.into(), |it| it.min(9))
     }
 
     /// What a selector means by `name`.

@@ -306,7 +306,7 @@ fn a_message_comes_back_the_same_from_a_batch() {
             assert_eq!(opened, envelope, "seed {seed}");
             assert_eq!(message.share(opened.body), envelope.body);
             let priority = envelope.properties[Property::Priority].and_then(Value::as_integer);
-            assert_eq!(i64::from(message.traits().priority), priority.unwrap_or(0));
+            assert_eq!(message.traits().priority.map(i64::from), priority);
             assert_eq!(message.traits().body_bytes, envelope.body.len());
         }
     }
@@ -439,7 +439,7 @@ fn a_kafka_client_can_give_properties_and_one_that_does_not_fit_is_left_out() {
             message.traits(),
             Traits {
                 body_bytes: 0,
-                priority,
+                priority: Some(priority).filter(|it| *it > 0),
                 lifetime_ms,
                 ..Traits::default()
             }

@@ -73,7 +73,8 @@ pub(crate) struct QueueRules {
     pub returns_max: Option<u64>,
     /// Consumers are told how often that has been.
     pub shows_returns: bool,
-    /// It was made by being used, and not declared. Only its persistent messages get dead letters.
+    /// It was made by being used, and not declared. Only its persistent messages get dead letters, and one
+    /// without a priority has the usual one of JMS.
     pub is_implicit: bool,
 }
 

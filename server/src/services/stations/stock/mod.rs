@@ -19,7 +19,7 @@ mod search;
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::{AddAssign, SubAssign};
 
-use corewood_wire::message::{Message, Traits};
+use corewood_wire::message::{Message, Traits, USUAL_PRIORITY};
 use corewood_wire::{Offset, Timestamp};
 pub(super) use notes::Note;
 pub(super) use pledges::Pledge;
@@ -117,6 +117,8 @@ pub(super) struct Stock {
     home: Home,
     lifetime_ms: Option<u64>,
     has_dead_letters: bool,
+    /// Of a message that names none.
+    usual_priority: u8,
     /// By rising priority, or by partition.
     lanes: Vec<Lane>,
     sources: Vec<Source>,
@@ -160,6 +162,7 @@ impl Stock {
             home: *home,
             lifetime_ms: message_lifetime_ms,
             has_dead_letters: rules.dead_letter_exchange.is_some(),
+            usual_priority: if rules.is_implicit { USUAL_PRIORITY } else { 0 },
             lanes: (0..partitions.max(usize::from(priority_max) + 1))
                 .map(lane)
                 .collect(),
@@ -196,7 +199,8 @@ impl Stock {
     fn lane_of(&self, source: usize, traits: Traits) -> usize {
         match self.reads_topic() {
             true => source,
-            false => usize::from(traits.priority).min(self.lanes.len() - 1),
+            false => usize::from(traits.priority.unwrap_or(self.usual_priority))
+                .min(self.lanes.len() - 1),
         }
     }
 
