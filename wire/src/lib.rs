@@ -3,6 +3,7 @@
 pub mod access;
 pub mod amqp;
 pub mod batch;
+mod counted;
 pub mod headers;
 mod ids;
 pub mod kafka;

@@ -1,6 +1,7 @@
 //! The fields of methods. Numbers are big-endian, and booleans that follow each other share a byte.
 
 use super::DecodeError;
+use crate::counted::{cut, take_array, take_counted};
 use crate::message::Table;
 
 pub(super) struct Reader<'a> {
@@ -14,9 +15,10 @@ impl<'a> Reader<'a> {
         Self { rest, bits: None }
     }
 
-    fn take(&mut self, count: usize) -> Result<&'a [u8], DecodeError> {
+    /// For a field that is not a bit.
+    fn input(&mut self) -> &mut &'a [u8] {
         self.bits = None;
-        self.rest.split_off(..count).ok_or(DecodeError::WrongSize)
+        &mut self.rest
     }
 
     pub(super) fn read<F: Field<'a>>(&mut self) -> Result<F, DecodeError> {
@@ -24,8 +26,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn short(&mut self) -> Result<&'a [u8], DecodeError> {
-        let count = self.read::<u8>()?;
-        self.take(count.into())
+        Ok(take_counted(self.input(), 1)?)
     }
 
     pub(super) fn finish(self) -> Result<(), DecodeError> {
@@ -72,7 +73,7 @@ macro_rules! numbers {
     ($($type:ty),*) => {$(
         impl Field<'_> for $type {
             fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-                Ok(Self::from_be_bytes(reader.take(size_of::<Self>())?.try_into().expect("it has that size")))
+                Ok(Self::from_be_bytes(take_array(reader.input())?))
             }
 
             fn write(self, writer: &mut Writer<'_>) {
@@ -111,18 +112,14 @@ impl<'a> Field<'a> for &'a str {
     }
 
     fn write(self, writer: &mut Writer<'_>) {
-        let fitting = (0..=self.len().min(u8::MAX.into()))
-            .rev()
-            .find_map(|end| self.get(..end));
-        writer.short(fitting.unwrap_or_default().as_bytes());
+        writer.short(cut(self, u8::MAX.into()).as_bytes());
     }
 }
 
 /// A long string.
 impl<'a> Field<'a> for &'a [u8] {
     fn read(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
-        let count = reader.read::<u32>()?;
-        reader.take(count as usize)
+        Ok(take_counted(reader.input(), 4)?)
     }
 
     fn write(self, writer: &mut Writer<'_>) {

@@ -18,6 +18,7 @@ pub use frame::{
 };
 pub use methods::{Method, MethodId};
 
+use crate::counted::Truncated;
 use crate::message::TableError;
 
 /// The reply codes.
@@ -85,6 +86,12 @@ pub enum DecodeError {
     UnknownContent,
     #[error(transparent)]
     Table(#[from] TableError),
+}
+
+impl From<Truncated> for DecodeError {
+    fn from(_: Truncated) -> Self {
+        Self::WrongSize
+    }
 }
 
 impl DecodeError {

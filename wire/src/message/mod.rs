@@ -14,6 +14,7 @@ use bytes::Bytes;
 pub(crate) use properties::PROPERTIES;
 pub use properties::{PERSISTENT, Properties, Property, TRANSIENT, USUAL_PRIORITY};
 use serde::{Deserialize, Serialize};
+pub(crate) use table::real_of_decimal;
 pub use table::{
     Array, ArrayBuf, DEPTH_MAX, NAME_BYTES_MAX, Table, TableBuf, TableError, Value, Width,
 };

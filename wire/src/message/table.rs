@@ -5,6 +5,8 @@
 
 use std::fmt;
 
+use crate::counted::{Truncated, put_counted, take, take_counted, take_number};
+
 /// Of tables and arrays within each other.
 pub const DEPTH_MAX: usize = 32;
 pub const NAME_BYTES_MAX: usize = 255;
@@ -17,6 +19,12 @@ pub enum TableError {
     UnknownType(u8),
     #[error("tables and arrays are nested more than {DEPTH_MAX} deep")]
     TooDeep,
+}
+
+impl From<Truncated> for TableError {
+    fn from(_: Truncated) -> Self {
+        Self::Truncated
+    }
 }
 
 /// The types of whole numbers, by their letters.
@@ -83,19 +91,9 @@ pub enum Value<'a> {
     Table(Table<'a>),
 }
 
-fn take<'a>(input: &mut &'a [u8], count: usize) -> Result<&'a [u8], TableError> {
-    input.split_off(..count).ok_or(TableError::Truncated)
-}
-
-fn number(input: &mut &[u8], bytes: usize) -> Result<u64, TableError> {
-    Ok(take(input, bytes)?
-        .iter()
-        .fold(0, |sum, &byte| sum << 8 | u64::from(byte)))
-}
-
-fn counted<'a>(input: &mut &'a [u8], prefix_bytes: usize) -> Result<&'a [u8], TableError> {
-    let count = number(input, prefix_bytes)?;
-    take(input, count as usize)
+/// About what a [`Value::Decimal`] is, for those who have no such type.
+pub(crate) fn real_of_decimal(digits: i32, scale: u8) -> f64 {
+    f64::from(digits) / 10_f64.powi(scale.into())
 }
 
 impl<'a> Value<'a> {
@@ -167,21 +165,21 @@ impl<'a> Value<'a> {
     fn read(input: &mut &'a [u8]) -> Result<Self, TableError> {
         Ok(match take(input, 1)?[0] {
             b'V' => Self::Void,
-            b't' => Self::Boolean(number(input, 1)? != 0),
-            b'f' => Self::Float(f32::from_bits(number(input, 4)? as u32)),
-            b'd' => Self::Double(f64::from_bits(number(input, 8)?)),
+            b't' => Self::Boolean(take_number(input, 1)? != 0),
+            b'f' => Self::Float(f32::from_bits(take_number(input, 4)? as u32)),
+            b'd' => Self::Double(f64::from_bits(take_number(input, 8)?)),
             b'D' => {
-                let scale = number(input, 1)? as u8;
-                Self::Decimal(number(input, 4)? as i32, scale)
+                let scale = take_number(input, 1)? as u8;
+                Self::Decimal(take_number(input, 4)? as i32, scale)
             }
-            b'T' => Self::Time(number(input, 8)?),
-            b'S' => Self::Text(counted(input, 4)?),
-            b'x' => Self::Bytes(counted(input, 4)?),
-            b'A' => Self::Array(Array(counted(input, 4)?)),
-            b'F' => Self::Table(Table(counted(input, 4)?)),
+            b'T' => Self::Time(take_number(input, 8)?),
+            b'S' => Self::Text(take_counted(input, 4)?),
+            b'x' => Self::Bytes(take_counted(input, 4)?),
+            b'A' => Self::Array(Array(take_counted(input, 4)?)),
+            b'F' => Self::Table(Table(take_counted(input, 4)?)),
             letter => {
                 let width = Width::of(letter).ok_or(TableError::UnknownType(letter))?;
-                Self::Integer(width, width.fit(number(input, width.bytes())? as i64))
+                Self::Integer(width, width.fit(take_number(input, width.bytes())? as i64))
             }
         })
     }
@@ -194,7 +192,7 @@ impl<'a> Value<'a> {
         let room = room.checked_sub(1).ok_or(TableError::TooDeep)?;
         while !rest.is_empty() {
             if let Self::Table(_) = self {
-                counted(&mut rest, 1)?;
+                take_counted(&mut rest, 1)?;
             }
             Self::read(&mut rest)?.check(room)?;
         }
@@ -227,10 +225,7 @@ impl<'a> Value<'a> {
             Self::Text(bytes)
             | Self::Bytes(bytes)
             | Self::Array(Array(bytes))
-            | Self::Table(Table(bytes)) => {
-                output.extend((bytes.len() as u32).to_be_bytes());
-                output.extend_from_slice(bytes);
-            }
+            | Self::Table(Table(bytes)) => put_counted(output, 4, bytes),
         }
     }
 }
@@ -257,7 +252,7 @@ impl<'a> Table<'a> {
     pub fn entries(mut self) -> impl Iterator<Item = (&'a [u8], Value<'a>)> + Clone {
         std::iter::from_fn(move || {
             Some((
-                counted(&mut self.0, 1).ok()?,
+                take_counted(&mut self.0, 1).ok()?,
                 Value::read(&mut self.0).ok()?,
             ))
         })
@@ -304,9 +299,8 @@ pub struct TableBuf(Vec<u8>);
 impl TableBuf {
     /// A name that is too long for a table is left out, with its value.
     pub fn push(&mut self, name: impl AsRef<[u8]>, value: Value<'_>) {
-        if let Ok(length) = u8::try_from(name.as_ref().len()) {
-            self.0.push(length);
-            self.0.extend_from_slice(name.as_ref());
+        if name.as_ref().len() <= NAME_BYTES_MAX {
+            put_counted(&mut self.0, 1, name.as_ref());
             value.write(&mut self.0);
         }
     }

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 
 use super::Message;
-use super::fields::{Outcome, java_text, read, take, write_counted};
+use super::fields::{Outcome, java_text, read};
 use crate::batch::{BatchError, Compression, Decompressor};
+use crate::counted::{put_counted, take};
 
 /// `None` for a text that is null.
 pub fn decode_text(mut content: &[u8]) -> Outcome<Option<Cow<'_, str>>> {
@@ -16,7 +17,7 @@ pub fn decode_text(mut content: &[u8]) -> Outcome<Option<Cow<'_, str>>> {
 
 pub fn encode_text(text: &str) -> Vec<u8> {
     let mut content = Vec::with_capacity(4 + text.len());
-    write_counted(&cesu8::to_java_cesu8(text), &mut content);
+    put_counted(&mut content, 4, &cesu8::to_java_cesu8(text));
     content
 }
 

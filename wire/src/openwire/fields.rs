@@ -3,13 +3,10 @@
 use std::borrow::Cow;
 
 use super::DecodeError;
+use crate::counted::{cut, put_counted, take_array, take_counted};
 
 pub type Text<'a> = Option<Cow<'a, str>>;
 pub(super) type Outcome<T> = Result<T, DecodeError>;
-
-pub(super) fn take<'a>(input: &mut &'a [u8], count: usize) -> Outcome<&'a [u8]> {
-    input.split_off(..count).ok_or(DecodeError::WrongSize)
-}
 
 pub(super) fn read<'a, F: Field<'a>>(input: &mut &'a [u8]) -> Outcome<F> {
     F::read(input)
@@ -45,7 +42,7 @@ numbers!(u8, i8, u16, i16, u32, i32, i64, f32, f64);
 
 impl<const BYTES: usize> Field<'_> for [u8; BYTES] {
     fn read(input: &mut &[u8]) -> Outcome<Self> {
-        Ok(take(input, BYTES)?.try_into().expect("it has that size"))
+        Ok(take_array(input)?)
     }
 
     fn write(&self, output: &mut Vec<u8>) {
@@ -72,28 +69,14 @@ pub(super) fn java_text(bytes: &[u8]) -> Outcome<Cow<'_, str>> {
 pub(super) fn write_short_text(text: &str, output: &mut Vec<u8>) {
     let mut bytes = cesu8::to_java_cesu8(text);
     if bytes.len() > u16::MAX.into() {
-        let start = (0..=usize::from(u16::MAX / 2))
-            .rev()
-            .find_map(|end| text.get(..end));
-        bytes = cesu8::to_java_cesu8(start.unwrap_or_default());
+        // No character takes more than twice its bytes there.
+        bytes = cesu8::to_java_cesu8(cut(text, usize::from(u16::MAX / 2)));
     }
-    (bytes.len() as u16).write(output);
-    output.extend_from_slice(&bytes);
+    put_counted(output, 2, &bytes);
 }
 
 pub(super) fn read_short_text<'a>(input: &mut &'a [u8]) -> Outcome<Cow<'a, str>> {
-    let count = read::<u16>(input)?;
-    java_text(take(input, count.into())?)
-}
-
-pub(super) fn read_counted<'a>(input: &mut &'a [u8]) -> Outcome<&'a [u8]> {
-    let count = read::<u32>(input)?;
-    take(input, count as usize)
-}
-
-pub(super) fn write_counted(bytes: &[u8], output: &mut Vec<u8>) {
-    (bytes.len() as u32).write(output);
-    output.extend_from_slice(bytes);
+    java_text(take_counted(input, 2)?)
 }
 
 fn read_nullable<'a, T>(
@@ -126,11 +109,11 @@ impl<'a> Field<'a> for Text<'a> {
 
 impl<'a> Field<'a> for Option<&'a [u8]> {
     fn read(input: &mut &'a [u8]) -> Outcome<Self> {
-        read_nullable(input, read_counted)
+        read_nullable(input, |input| Ok(take_counted(input, 4)?))
     }
 
     fn write(&self, output: &mut Vec<u8>) {
-        write_nullable(self, output, |bytes, output| write_counted(bytes, output));
+        write_nullable(self, output, |bytes, output| put_counted(output, 4, bytes));
     }
 }
 

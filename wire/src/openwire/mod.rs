@@ -25,6 +25,8 @@ pub use fields::{Absent, Path, Text, Throwable};
 pub use primitives::{decode_map, encode_map};
 pub use structures::*;
 
+use crate::counted::Truncated;
+
 /// Those in which the commands here are the same: from ActiveMQ 5.9 on.
 pub const VERSIONS: RangeInclusive<i32> = 10..=12;
 pub const MAGIC: [u8; 8] = *b"ActiveMQ";
@@ -43,4 +45,10 @@ pub enum DecodeError {
     TooDeep,
     #[error("the name of a property has more than 255 bytes")]
     LongName,
+}
+
+impl From<Truncated> for DecodeError {
+    fn from(_: Truncated) -> Self {
+        Self::WrongSize
+    }
 }

@@ -4,10 +4,11 @@
 //! of number that Java has not.
 
 use super::DecodeError;
-use super::fields::{
-    Field, Outcome, java_text, read, read_counted, read_short_text, write_counted, write_short_text,
+use super::fields::{Field, Outcome, java_text, read, read_short_text, write_short_text};
+use crate::counted::{put_counted, take_counted};
+use crate::message::{
+    ArrayBuf, DEPTH_MAX, NAME_BYTES_MAX, Table, TableBuf, Value, Width, real_of_decimal,
 };
-use crate::message::{ArrayBuf, DEPTH_MAX, NAME_BYTES_MAX, Table, TableBuf, Value, Width};
 
 const NULL: u8 = 0;
 const BOOLEAN: u8 = 1;
@@ -55,8 +56,8 @@ fn read_value(input: &mut &[u8], room: usize, take: &mut dyn FnMut(Value<'_>)) -
         DOUBLE => take(Value::Double(read(input)?)),
         FLOAT => take(Value::Float(read(input)?)),
         STRING => take(Value::text(&read_short_text(input)?)),
-        BIG_STRING => take(Value::text(&java_text(read_counted(input)?)?)),
-        BYTES => take(Value::Bytes(read_counted(input)?)),
+        BIG_STRING => take(Value::text(&java_text(take_counted(input, 4)?)?)),
+        BYTES => take(Value::Bytes(take_counted(input, 4)?)),
         MAP => take(read_map(input, room)?.as_value()),
         LIST => {
             let (mut array, room) = (
@@ -100,15 +101,11 @@ fn write_value(value: Value<'_>, output: &mut Vec<u8>) {
         Value::Time(seconds) => put(LONG, seconds as i64, output),
         Value::Float(number) => put(FLOAT, number, output),
         Value::Double(number) => put(DOUBLE, number, output),
-        Value::Decimal(digits, scale) => put(
-            DOUBLE,
-            f64::from(digits) / 10_f64.powi(scale.into()),
-            output,
-        ),
+        Value::Decimal(digits, scale) => put(DOUBLE, real_of_decimal(digits, scale), output),
         Value::Text(bytes) | Value::Bytes(bytes) => {
             let text = value.as_text().map(cesu8::to_java_cesu8);
             output.push(if text.is_some() { BIG_STRING } else { BYTES });
-            write_counted(text.as_deref().unwrap_or(bytes), output);
+            put_counted(output, 4, text.as_deref().unwrap_or(bytes));
         }
         Value::Table(table) => {
             output.push(MAP);

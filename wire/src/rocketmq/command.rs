@@ -17,6 +17,8 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use subtle::ConstantTimeEq;
 
+use crate::counted::{Truncated, put_counted, take, take_counted};
+
 /// The Java client takes no more.
 pub const FRAME_BYTES_MAX: usize = 16 << 20;
 /// Room for the longest properties, all escaped.
@@ -45,6 +47,12 @@ pub enum DecodeError {
     Json,
     #[error("some of its text is not UTF-8")]
     Utf8,
+}
+
+impl From<Truncated> for DecodeError {
+    fn from(_: Truncated) -> Self {
+        Self::Truncated
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -78,28 +86,10 @@ pub struct Command<'a> {
     pub body: &'a [u8],
 }
 
-pub(super) fn take<'a>(input: &mut &'a [u8], length: usize) -> Result<&'a [u8], DecodeError> {
-    input.split_off(..length).ok_or(DecodeError::Truncated)
-}
-
-/// Takes a length of `width` bytes, and then that many.
-pub(super) fn take_prefixed<'a>(
-    input: &mut &'a [u8],
-    width: usize,
-) -> Result<&'a [u8], DecodeError> {
-    let length = take(input, width)?.get_uint(width);
-    take(input, length as usize)
-}
-
 fn take_text<'a>(input: &mut &'a [u8], width: usize) -> Result<Cow<'a, str>, DecodeError> {
-    str::from_utf8(take_prefixed(input, width)?)
+    str::from_utf8(take_counted(input, width)?)
         .map(Cow::Borrowed)
         .or(Err(DecodeError::Utf8))
-}
-
-pub(super) fn put_prefixed(output: &mut Vec<u8>, width: usize, bytes: &[u8]) {
-    output.put_uint(bytes.len() as u64, width);
-    output.put(bytes);
 }
 
 impl Kind {
@@ -123,7 +113,7 @@ impl Kind {
 impl<'a> Command<'a> {
     /// Takes a frame without its length.
     pub fn decode(mut frame: &'a [u8]) -> Result<Self, DecodeError> {
-        let (encoding, header) = (take(&mut frame, 1)?[0], take_prefixed(&mut frame, 3)?);
+        let (encoding, header) = (take(&mut frame, 1)?[0], take_counted(&mut frame, 3)?);
         let command = match encoding {
             _ if header.len() > HEADER_BYTES_MAX => return Err(DecodeError::HeaderTooLarge),
             0 => Self::decode_json(header)?,
@@ -155,7 +145,7 @@ impl<'a> Command<'a> {
         let (opaque, kind) = (fixed.get_i32(), Kind::of(fixed.get_i32()));
         let (remark, mut rest, mut fields) = (
             take_text(&mut header, 4)?,
-            take_prefixed(&mut header, 4)?,
+            take_counted(&mut header, 4)?,
             Vec::new(),
         );
         while !rest.is_empty() {
@@ -201,16 +191,16 @@ impl<'a> Command<'a> {
     fn encode_binary(&self, output: &mut Vec<u8>) {
         let (java, mut fields) = (0, Vec::new());
         for (name, value) in &self.fields {
-            put_prefixed(&mut fields, 2, name.as_bytes());
-            put_prefixed(&mut fields, 4, value.as_bytes());
+            put_counted(&mut fields, 2, name.as_bytes());
+            put_counted(&mut fields, 4, value.as_bytes());
         }
         output.put_i16(self.code);
         output.put_u8(java);
         output.put_i16(VERSION);
         output.put_i32(self.opaque);
         output.put_i32(self.kind.flag());
-        put_prefixed(output, 4, self.remark.as_bytes());
-        put_prefixed(output, 4, &fields);
+        put_counted(output, 4, self.remark.as_bytes());
+        put_counted(output, 4, &fields);
     }
 
     /// An empty one counts as absent, since the Go client leaves none out.

@@ -12,8 +12,8 @@ use std::net::{IpAddr, SocketAddr};
 use bytes::{Buf, BufMut};
 
 use super::DecodeError;
-use super::command::{put_prefixed, take, take_prefixed};
 use crate::batch::{BatchError, Compression, Decompressor};
+use crate::counted::{put_counted, take, take_counted};
 use crate::{Offset, Timestamp};
 
 const MAGIC: u32 = 0xDAA3_20A7;
@@ -57,8 +57,8 @@ impl<'a> Content<'a> {
         let flag = (&take(input, 16)?[12..]).get_i32();
         Ok(Self {
             flag,
-            body: take_prefixed(input, 4)?,
-            properties: text(take_prefixed(input, 2)?)?,
+            body: take_counted(input, 4)?,
+            properties: text(take_counted(input, 2)?)?,
         })
     }
 
@@ -67,8 +67,8 @@ impl<'a> Content<'a> {
         output.put_u32((22 + self.body.len() + self.properties.len()) as u32);
         output.put_u64(0);
         output.put_i32(self.flag);
-        put_prefixed(output, 4, self.body);
-        put_prefixed(output, 2, self.properties.as_bytes());
+        put_counted(output, 4, self.body);
+        put_counted(output, 2, self.properties.as_bytes());
     }
 }
 
@@ -136,9 +136,9 @@ impl<'a> Pulled<'a> {
         }
         output.put_i32(self.reconsume_times);
         output.put_i64(prepared_offset);
-        put_prefixed(output, 4, self.content.body);
-        put_prefixed(output, 1, self.topic.as_bytes());
-        put_prefixed(output, 2, self.content.properties.as_bytes());
+        put_counted(output, 4, self.content.body);
+        put_counted(output, 1, self.topic.as_bytes());
+        put_counted(output, 2, self.content.properties.as_bytes());
         let size = (output.len() - start) as u32;
         output[start..][..4].copy_from_slice(&size.to_be_bytes());
     }
@@ -155,9 +155,9 @@ impl<'a> Pulled<'a> {
         let born = take_stamp(input, system_flag & BORN_ON_IPV6 != 0)?;
         let stored = take_stamp(input, system_flag & STORED_ON_IPV6 != 0)?;
         let reconsume_times = take(input, 12)?.get_i32();
-        let (body, topic) = (take_prefixed(input, 4)?, text(take_prefixed(input, 1)?)?);
+        let (body, topic) = (take_counted(input, 4)?, text(take_counted(input, 1)?)?);
         let content = Content {
-            properties: text(take_prefixed(input, 2)?)?,
+            properties: text(take_counted(input, 2)?)?,
             flag,
             body,
         };

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 
 use super::tree::{Arithmetic, Comparison, Node, Number, Step};
 use super::{Dialect, TEXT_BYTES_MAX};
-use crate::message::Value;
+use crate::message::{Value, real_of_decimal};
 
 enum Operand<'a> {
     Boolean(bool),
@@ -164,7 +164,7 @@ impl<'a> Operand<'a> {
             Value::Integer(_, number) => Self::Number(Number::Whole(number)),
             Value::Float(number) => real(number.into()),
             Value::Double(number) => real(number),
-            Value::Decimal(digits, scale) => real(f64::from(digits) / 10f64.powi(scale.into())),
+            Value::Decimal(digits, scale) => real(real_of_decimal(digits, scale)),
             Value::Time(seconds) => real(seconds as f64),
             Value::Text(text) => Self::Text(text.into()),
             Value::Bytes(_) | Value::Array(_) | Value::Table(_) => Self::Other,

@@ -6,7 +6,8 @@ use std::io::{self, Write};
 use flate2::write::GzEncoder;
 use flate2::{Crc, Decompress, FlushDecompress, Status};
 
-use super::{ENDS_EARLY, Fault, Scratch, require, take, take_array};
+use super::{ENDS_EARLY, Fault, Scratch, require};
+use crate::counted::{take, take_array};
 
 /// The magic number, and the method "deflate".
 const SIGNATURE: [u8; 3] = [0x1f, 0x8b, 8];

@@ -7,7 +7,8 @@ use lz4_flex::block::{DecompressError, decompress_into};
 use lz4_flex::frame::{BlockMode, BlockSize, FrameEncoder, FrameInfo};
 use twox_hash::XxHash32;
 
-use super::{Fault, Scratch, require, take, take_array};
+use super::{Fault, Scratch, require};
+use crate::counted::{take, take_array};
 
 const MAGIC: [u8; 4] = 0x184d_2204_u32.to_le_bytes();
 const VERSION_1: u8 = 1 << 6;

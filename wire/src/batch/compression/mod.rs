@@ -13,6 +13,7 @@ use std::fmt;
 
 use self::scratch::Scratch;
 use super::BatchError;
+use crate::counted::Truncated;
 
 /// How a batch's body is compressed. The numbers are those in a header's attributes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -148,14 +149,10 @@ enum Fault {
 
 const ENDS_EARLY: Fault = Fault::Invalid("it ends early");
 
-fn take<'a>(input: &mut &'a [u8], length: usize) -> Result<&'a [u8], Fault> {
-    input.split_off(..length).ok_or(ENDS_EARLY)
-}
-
-fn take_array<const LENGTH: usize>(input: &mut &[u8]) -> Result<[u8; LENGTH], Fault> {
-    let (array, rest) = input.split_first_chunk().ok_or(ENDS_EARLY)?;
-    *input = rest;
-    Ok(*array)
+impl From<Truncated> for Fault {
+    fn from(_: Truncated) -> Self {
+        ENDS_EARLY
+    }
 }
 
 fn require(condition: bool, otherwise: &'static str) -> Result<(), Fault> {

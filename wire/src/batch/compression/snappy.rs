@@ -3,7 +3,8 @@
 
 use std::io;
 
-use super::{Fault, Scratch, require, take, take_array};
+use super::{Fault, Scratch, require};
+use crate::counted::{take, take_array};
 
 /// No raw block starts like this: it would open with a copy, having nothing yet to copy from.
 const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";

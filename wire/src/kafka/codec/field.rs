@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use super::{Prefix, Reader, Writer};
+use crate::counted::cut;
 use crate::kafka::{DecodeError, ErrorCode, Records, Str};
 use crate::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Timestamp, TopicId};
 
@@ -179,12 +180,9 @@ impl Field for Str {
 
     /// Cuts off what does not fit, as an error message that quotes a client's longest name may not.
     fn encode(&self, writer: &mut Writer, _: bool) {
-        let mut length = self.len().min(Self::PREFIX.length_max());
-        while !self.is_char_boundary(length) {
-            length -= 1;
-        }
-        writer.length(Self::PREFIX, Some(length));
-        writer.put(&self.as_bytes()[..length]);
+        let text = cut(self, Self::PREFIX.length_max());
+        writer.length(Self::PREFIX, Some(text.len()));
+        writer.put(text.as_bytes());
     }
 }
 
