@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use corewood_storage::{LogError, LogId};
@@ -66,7 +67,8 @@ pub(crate) struct Catalog {
     pub shape: u64,
     pub queues: QueueOverrides,
     pub policy: Arc<Policy>,
-    pub topology: Topology,
+    /// A message that is being routed keeps the one that it began with.
+    pub topology: Rc<Topology>,
     by_name: BTreeMap<TopicName, Arc<Hosted>>,
     by_id: HashMap<TopicId, Arc<Hosted>>,
 }

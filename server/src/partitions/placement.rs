@@ -168,7 +168,7 @@ impl LocalNode for Placement {
 
     async fn rearrange(&mut self, topology: Topology, ended: Vec<QueueId>) {
         let publish = async move |core: Rc<Partitions>, ()| {
-            core.catalog.borrow_mut().topology = topology;
+            core.catalog.borrow_mut().topology = Rc::new(topology);
             if let Some(hear) = core.on_rearranged.get() {
                 hear(&ended);
             }

@@ -2,6 +2,7 @@
 
 mod access;
 mod asks;
+mod choosy;
 mod client;
 mod consuming;
 mod failover;

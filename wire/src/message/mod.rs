@@ -16,7 +16,8 @@ pub use properties::{PERSISTENT, Properties, Property, TRANSIENT, USUAL_PRIORITY
 use serde::{Deserialize, Serialize};
 pub(crate) use table::real_of_decimal;
 pub use table::{
-    Array, ArrayBuf, DEPTH_MAX, NAME_BYTES_MAX, Table, TableBuf, TableError, Value, Width,
+    Array, ArrayBuf, DEPTH_MAX, NAME_BYTES_MAX, Table, TableBuf, TableError, TableIndex, Value,
+    Width,
 };
 
 use crate::batch::{BatchBuilder, Content, Record, RecordHeader, write_nullable};

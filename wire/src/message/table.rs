@@ -250,12 +250,12 @@ impl<'a> Table<'a> {
     }
 
     pub fn entries(mut self) -> impl Iterator<Item = (&'a [u8], Value<'a>)> + Clone {
-        std::iter::from_fn(move || {
-            Some((
-                take_counted(&mut self.0, 1).ok()?,
-                Value::read(&mut self.0).ok()?,
-            ))
-        })
+        std::iter::from_fn(move || self.take_entry())
+    }
+
+    fn take_entry(&mut self) -> Option<(&'a [u8], Value<'a>)> {
+        let name = take_counted(&mut self.0, 1).ok()?;
+        Some((name, Value::read(&mut self.0).ok()?))
     }
 
     /// The first of that name.
@@ -268,6 +268,38 @@ impl<'a> Table<'a> {
         self.entries()
             .filter(|it| !names.iter().any(|name| name.as_bytes() == it.0))
             .collect()
+    }
+}
+
+/// A table in which many names are to be found. It takes four bytes for each entry.
+#[derive(Debug)]
+pub struct TableIndex<'a> {
+    bytes: &'a [u8],
+    /// Where the entries begin, in the order of their names.
+    starts: Vec<u32>,
+}
+
+impl<'a> TableIndex<'a> {
+    pub fn of(Table(bytes): Table<'a>) -> Self {
+        let mut rest = Table(bytes);
+        let mut starts = Vec::from_iter(std::iter::from_fn(|| {
+            let start = bytes.len() - rest.0.len();
+            rest.take_entry().map(|_| start as u32)
+        }));
+        starts.sort_by_key(|&start| Self::name_at(bytes, start));
+        Self { bytes, starts }
+    }
+
+    /// As [`Table::get`].
+    pub fn get(&self, name: &[u8]) -> Option<Value<'a>> {
+        let is_before = |&start: &u32| Self::name_at(self.bytes, start) < name;
+        let start = *self.starts.get(self.starts.partition_point(is_before))?;
+        let (found, value) = Table(&self.bytes[start as usize..]).take_entry()?;
+        (found == name).then_some(value)
+    }
+
+    fn name_at(bytes: &[u8], start: u32) -> &[u8] {
+        take_counted(&mut &bytes[start as usize..], 1).expect("an entry begins there")
     }
 }
 

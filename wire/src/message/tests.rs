@@ -274,6 +274,10 @@ fn a_name_finds_its_first_entry_and_removes_them_all() {
         ["a", "b", "c", &long].map(|it| table.get(it)),
         [Some(one), Some(two), None, None]
     );
+    let index = TableIndex::of(table);
+    for name in ["", "a", "aa", "b", "c"] {
+        assert_eq!(index.get(name.as_bytes()), table.get(name), "{name:?}");
+    }
     assert_eq!(
         table.without(&["a", "c"]),
         TableBuf::from_iter([("b", two)])

@@ -15,7 +15,7 @@ use crate::cluster::policy::Direction;
 use crate::cluster::topology::QueueId;
 use crate::protocols::Broker;
 use crate::protocols::push::{body_bytes_max, check_names, sending_bytes};
-use crate::runtime::{self, Lease};
+use crate::runtime::{self, Lease, Turn};
 
 pub(in crate::protocols) const HEADERS_BYTES_MAX: usize = 64 << 10;
 /// For a message's headers, and all else that its frame has beside its body.
@@ -240,16 +240,22 @@ impl<R> Client<R> {
             lease
         };
 
+        let topology = self.broker.partitions.catalog().topology.clone();
         let (now, mut routes, mut messages) =
             (runtime::now(), Vec::new(), Vec::with_capacity(count));
+        let mut turn = Turn::begin();
         for (exchange, key) in &targets {
-            self.broker.partitions.catalog().topology.route(
-                &self.space,
-                exchange,
-                &[key],
-                &properties,
-                &mut routes,
-            );
+            let pause = async || turn.yield_if_over().await;
+            topology
+                .route(
+                    &self.space,
+                    exchange,
+                    &[key],
+                    &properties,
+                    &mut routes,
+                    pause,
+                )
+                .await;
             let envelope = Envelope {
                 routing_key: key,
                 exchange,

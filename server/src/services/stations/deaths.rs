@@ -41,12 +41,13 @@ fn text<'a>(event: Table<'a>, name: &str) -> Option<&'a str> {
 ///
 /// That leaves out any queue in which it has died before, unless a consumer has rejected it since. Such a
 /// cycle would never end.
-pub(super) fn write_letter(
+pub(super) async fn write_letter(
     (message, death): (&Message, Death),
     queue: &Queue,
     topology: &Topology,
     now: Timestamp,
     routes: &mut Vec<Route>,
+    pause: impl AsyncFnMut(),
 ) -> Message {
     let mut table = TableBuf::default();
     let old = message.open(&queue.name, &mut table);
@@ -122,13 +123,16 @@ pub(super) fn write_letter(
     };
     letter.properties[Property::Expiration] = None;
     letter.properties[Property::ExpiresAt] = None;
-    topology.route(
-        &queue.space,
-        letter.exchange,
-        &keys,
-        &letter.properties,
-        routes,
-    );
+    topology
+        .route(
+            &queue.space,
+            letter.exchange,
+            &keys,
+            &letter.properties,
+            routes,
+            pause,
+        )
+        .await;
     let unrejected = history
         .iter()
         .take_while(|it| text(**it, "reason") != Some(Death::Rejected.name()));

@@ -60,7 +60,8 @@ impl Station {
                 }
                 (slot, death, message) = self.until(|it| it.take_letter()), if posted_bytes < POSTED_BYTES_MAX => {
                     let topology = self.hub.partitions.catalog().topology.clone();
-                    let message = write_letter((&message, death), &queue, &topology, runtime::now(), &mut routes);
+                    let pause = async || turn.yield_if_over().await;
+                    let message = write_letter((&message, death), &queue, &topology, runtime::now(), &mut routes, pause).await;
                     posted_bytes += weight(&message);
                     let letter = Rc::new(Letter { slot: slot.into(), message });
                     routes.iter().for_each(|route| post(&letter, route.queue));

@@ -1,12 +1,16 @@
-//! Which queues a message goes to.
+//! Which queues a message goes to, worked out in steps between which the core can do other things.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
+use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
-use corewood_wire::message::{NAME_BYTES_MAX, Properties, Table, Value};
+use corewood_wire::message::{NAME_BYTES_MAX, Properties, Table, TableIndex, Value};
 
 use super::{Binding, Bindings, Destination, ExchangeKind, Map, QueueId, Topology};
+
+/// The bindings of one source, by their keys.
+type Bound = Map<Arc<str>, Bindings>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Route {
@@ -42,7 +46,7 @@ impl Matching {
     }
 
     /// An argument without a value asks only that the header is there.
-    fn holds(self, arguments: Table<'_>, headers: &BTreeMap<&[u8], Value<'_>>) -> bool {
+    fn holds(self, arguments: Table<'_>, headers: &TableIndex<'_>) -> bool {
         let counts = |name: &[u8]| {
             name != Self::ARGUMENT.as_bytes() && (self.has_x || !name.starts_with(b"x-"))
         };
@@ -52,7 +56,7 @@ impl Matching {
             .map(|(name, wanted)| {
                 headers
                     .get(name)
-                    .is_some_and(|&it| wanted == Value::Void || wanted.is_like(it))
+                    .is_some_and(|it| wanted == Value::Void || wanted.is_like(it))
             });
         match self.needs_all {
             true => verdicts.all(|it| it),
@@ -62,112 +66,126 @@ impl Matching {
 }
 
 /// Walks the keys of a topic exchange as the tree of words that their order makes of them. It comes to
-/// each branch once, however many `#` there are.
-struct Walk<'a, 'f, F> {
-    keys: &'a Map<Arc<str>, Bindings>,
-    words: Vec<&'f str>,
-    found: F,
+/// each branch once, however many `#` there are, and yields the bindings there if they match.
+struct Walk<'a> {
+    bound: &'a Bound,
+    words: Vec<&'a str>,
+    /// The branch that it is on. It is empty or ends in a dot.
+    stem: String,
+    ahead: Vec<Branch<'a>>,
 }
 
-impl<'a, F: FnMut(&'a Bindings)> Walk<'a, '_, F> {
-    fn has_branch(&self, stem: &str) -> bool {
-        let mut later = self
-            .keys
-            .range::<str, _>((Bound::Included(stem), Bound::Unbounded));
-        later.next().is_some_and(|it| it.0.starts_with(stem))
+struct Branch<'a> {
+    /// How much of the stem comes before its word.
+    stem_bytes: usize,
+    word: &'a str,
+    /// It matches the first words of any of these, which rise. There is at least one.
+    counts: Vec<usize>,
+}
+
+impl<'a> Walk<'a> {
+    fn new(bound: &'a Bound, key: &'a str) -> Self {
+        let mut walk = Self {
+            bound,
+            // An empty key has no words, rather than an empty one.
+            words: key.split('.').filter(|_| !key.is_empty()).collect(),
+            stem: String::new(),
+            ahead: Vec::new(),
+        };
+        walk.fork(&[0]);
+        walk
     }
 
-    /// `stem` is empty or ends in a dot. It matches the first words of any of these rising `counts`.
-    fn branch(&mut self, stem: &mut String, counts: &[usize]) {
+    /// The stem matches the first words of any of these `counts`.
+    fn fork(&mut self, counts: &[usize]) {
+        let stem_bytes = self.stem.len();
+        let mut add = |word, counts: Vec<usize>| {
+            self.ahead.extend((!counts.is_empty()).then_some(Branch {
+                stem_bytes,
+                word,
+                counts,
+            }))
+        };
         let mut next = Vec::from_iter(
             counts
                 .iter()
                 .filter_map(|&count| Some((*self.words.get(count)?, count + 1))),
         );
-        self.step(stem, "#", counts[0]..=self.words.len());
-        self.step(stem, "*", next.iter().map(|it| it.1));
+        add("#", (counts[0]..=self.words.len()).collect());
+        add("*", next.iter().map(|it| it.1).collect());
         next.retain(|it| !["*", "#"].contains(&it.0));
         next.sort_unstable();
         for alike in next.chunk_by(|left, right| left.0 == right.0) {
-            self.step(stem, alike[0].0, alike.iter().map(|it| it.1));
+            add(alike[0].0, alike.iter().map(|it| it.1).collect());
         }
     }
 
-    fn step(
-        &mut self,
-        stem: &mut String,
-        word: &str,
-        counts: impl DoubleEndedIterator<Item = usize> + Clone,
-    ) {
-        let (length, Some(most)) = (stem.len(), counts.clone().next_back()) else {
-            return;
-        };
-        stem.push_str(word);
-        if most == self.words.len() {
-            self.keys
-                .get(stem.as_str())
-                .into_iter()
-                .for_each(&mut self.found);
-        }
-        stem.push('.');
-        if self.has_branch(stem) {
-            self.branch(stem, &Vec::from_iter(counts));
-        }
-        stem.truncate(length);
+    fn goes_on(&self) -> bool {
+        let stem = self.stem.as_str();
+        let mut later = self.bound.range::<str, _>((Included(stem), Unbounded));
+        later.next().is_some_and(|it| it.0.starts_with(stem))
     }
 }
 
-fn choose<'a>(
+impl<'a> Iterator for Walk<'a> {
+    type Item = Option<&'a Bindings>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let branch = self.ahead.pop()?;
+        self.stem.truncate(branch.stem_bytes);
+        self.stem.push_str(branch.word);
+        let is_whole = branch.counts.last() == Some(&self.words.len());
+        let found = is_whole.then(|| self.bound.get(self.stem.as_str()));
+        self.stem.push('.');
+        if self.goes_on() {
+            self.fork(&branch.counts);
+        }
+        Some(found.flatten())
+    }
+}
+
+/// The bindings that any of `keys` leads to. Each item is a short step, which may have found none.
+fn search<'a>(
     kind: ExchangeKind,
-    bound: &'a Map<Arc<str>, Bindings>,
-    (keys, headers): (&[&str], Table<'_>),
-    mut take: impl FnMut(&'a Binding),
-) {
-    let mut found = |bindings: &'a Bindings| bindings.iter().for_each(|it| take(it));
+    bound: &'a Bound,
+    keys: &'a [&'a str],
+) -> Box<dyn Iterator<Item = Option<&'a Bindings>> + 'a> {
     match kind {
-        ExchangeKind::Direct => keys
-            .iter()
-            .filter_map(|&key| bound.get(key))
-            .for_each(found),
-        ExchangeKind::Fanout => bound.values().for_each(found),
+        ExchangeKind::Direct => Box::new(keys.iter().map(|&key| bound.get(key))),
+        ExchangeKind::Fanout | ExchangeKind::Headers => Box::new(bound.values().map(Some)),
         ExchangeKind::Topic => {
-            for key in keys.iter().filter(|it| it.len() <= NAME_BYTES_MAX) {
-                // An empty key has no words, rather than an empty one.
-                let words = key.split('.').filter(|_| !key.is_empty()).collect();
-                bound
-                    .get("")
-                    .filter(|_| key.is_empty())
-                    .into_iter()
-                    .for_each(&mut found);
-                Walk {
-                    keys: bound,
-                    words,
-                    found: &mut found,
-                }
-                .branch(&mut String::new(), &[0]);
-            }
+            let keys = keys.iter().filter(|it| it.len() <= NAME_BYTES_MAX);
+            Box::new(keys.flat_map(|key| {
+                let wordless = key.is_empty().then(|| bound.get(""));
+                wordless.into_iter().chain(Walk::new(bound, key))
+            }))
         }
-        ExchangeKind::Headers => {
-            let headers = headers.entries().collect();
-            for binding in bound.values().flatten() {
-                let arguments = binding.arguments.as_table();
-                if Matching::of(arguments).is_some_and(|it| it.holds(arguments, &headers)) {
-                    take(binding);
-                }
-            }
-        }
+    }
+}
+
+impl Binding {
+    /// `headers` are there if its source chooses by them.
+    fn passes(&self, headers: Option<&TableIndex<'_>>, properties: &Properties<'_>) -> bool {
+        let arguments = self.arguments.as_table();
+        headers.is_none_or(|headers| {
+            Matching::of(arguments).is_some_and(|it| it.holds(arguments, headers))
+        }) && (self.selector.as_ref()).is_none_or(|it| it.matches(|name| properties.look_up(name)))
     }
 }
 
 impl Topology {
     /// Fills `routes` with one for each queue that `exchange` leads a message to, by any of its `keys`.
-    pub(crate) fn route(
+    ///
+    /// Clients decide how long that takes, by their bindings and selectors. So it awaits `pause` after each
+    /// binding and each step of a search, and nothing else.
+    pub(crate) async fn route(
         &self,
         space: &str,
         exchange: &str,
         keys: &[&str],
         properties: &Properties<'_>,
         routes: &mut Vec<Route>,
+        mut pause: impl AsyncFnMut(),
     ) {
         routes.clear();
         let Some(names) = self.spaces.get(space) else {
@@ -175,6 +193,7 @@ impl Topology {
         };
         let (mut next, mut later, mut seen) =
             (Some((exchange, false)), Vec::new(), BTreeSet::new());
+        let headers = LazyCell::new(|| TableIndex::of(properties.headers()));
         while let Some((name, may_delay)) = next.take().or_else(|| later.pop()) {
             let Some(found) = self.exchange(space, name) else {
                 continue;
@@ -196,27 +215,25 @@ impl Topology {
             if name.is_empty() {
                 keys.iter().for_each(|key| reach(key));
             } else if let Some(bound) = names.outbound.get(name) {
-                choose(found.kind, bound, (keys, properties.headers()), |binding| {
-                    if binding
-                        .selector
-                        .as_ref()
-                        .is_some_and(|it| !it.matches(|name| properties.look_up(name)))
-                    {
-                        return;
+                let headers = (found.kind == ExchangeKind::Headers).then(|| &*headers);
+                for bindings in search(found.kind, bound, keys) {
+                    for binding in bindings.into_iter().flatten() {
+                        if binding.passes(headers, properties) {
+                            has_matched = true;
+                            match &binding.destination {
+                                Destination::Queue(name) => reach(name),
+                                Destination::Exchange(name) => pass(&**name),
+                            }
+                        }
+                        pause().await;
                     }
-                    has_matched = true;
-                    match &binding.destination {
-                        Destination::Queue(name) => reach(name),
-                        Destination::Exchange(name) => pass(&**name),
-                    }
-                });
+                    pause().await;
+                }
             }
-            found
-                .alternate
-                .as_deref()
-                .filter(|_| !has_matched)
-                .into_iter()
-                .for_each(pass);
+            if let Some(alternate) = found.alternate.as_deref().filter(|_| !has_matched) {
+                pass(alternate);
+                pause().await;
+            }
         }
         tidy(routes);
     }

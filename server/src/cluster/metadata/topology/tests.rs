@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use corewood_wire::message::{Properties, Property, Table, Value, Width};
 use corewood_wire::selector::Dialect;
 use fastrand::Rng;
+use futures_util::FutureExt;
 
 use super::*;
 
@@ -70,8 +71,26 @@ impl Topology {
             may_delay: false,
         }];
         let properties = Properties::default().with(Property::Headers, Value::Table(headers));
-        self.route(space, exchange, keys, &properties, &mut routes);
+        let routing = self.route(space, exchange, keys, &properties, &mut routes, async || {});
+        routing.now_or_never().unwrap();
         routes
+    }
+
+    /// In routing a message that goes nowhere.
+    fn pauses(&self, exchange: &str, key: &str) -> usize {
+        let (mut count, mut routes, keys) = (0, Vec::new(), [key]);
+        let (properties, pause) = (Properties::default(), async || count += 1);
+        let routing = self.route(
+            DEFAULT_SPACE,
+            exchange,
+            &keys,
+            &properties,
+            &mut routes,
+            pause,
+        );
+        routing.now_or_never().unwrap();
+        assert_eq!(routes, []);
+        count
     }
 
     fn reached(&self, space: &str, exchange: &str, keys: &[&str], headers: Table<'_>) -> Vec<u128> {
@@ -431,6 +450,55 @@ fn the_longest_keys_are_matched_with_the_most_wildcards() {
     assert_eq!(reached("a.".repeat(127) + "b"), [0, 1, 2]);
     assert_eq!(reached(".".repeat(254) + "b"), [0, 1, 3]);
     assert_eq!(reached(".".repeat(255)), [1]);
+}
+
+#[test]
+fn routing_pauses_at_each_selector_argument_list_branch_and_alternate() {
+    const COUNT: usize = 200;
+    let space = || Arc::<str>::from(DEFAULT_SPACE);
+
+    let mut choosy = Topology::bound("amq.direct", [Default::default()]);
+    for number in 0..COUNT {
+        let mut binding = Arc::unwrap_or_clone(binding("amq.topic", "k", "0", TableBuf::default()));
+        binding.selector = Selector::parse(&format!("a = {number}"), Dialect::Jms).ok();
+        choosy.make(TopologyEdit::Bind(space(), binding.into()));
+    }
+    assert!(choosy.pauses("amq.topic", "k") >= COUNT);
+
+    let wanting = |number| {
+        (
+            String::new(),
+            TableBuf::from_iter([("a", Value::long(number))]),
+        )
+    };
+    let by_headers = Topology::bound("amq.match", (0..COUNT as i64).map(wanting));
+    assert!(by_headers.pauses("amq.match", "") >= COUNT);
+
+    // Each of these is followed to its last word, which does not match.
+    let pattern = |number| {
+        format!("{number:08b}b")
+            .replace('0', "#.")
+            .replace('1', "*.")
+    };
+    let forked = Topology::bound(
+        "amq.topic",
+        (0..COUNT).map(|it| (pattern(it), TableBuf::default())),
+    );
+    assert!(forked.pauses("amq.topic", "a.a.a.a.a.a.a.a.a") >= COUNT);
+
+    let mut chained = Topology::default();
+    for number in 0..COUNT {
+        let exchange = Exchange {
+            alternate: Some((number + 1).to_string().into()),
+            ..Exchange::built_in(ExchangeKind::Fanout)
+        };
+        chained.make(TopologyEdit::AddExchange(
+            space(),
+            number.to_string().into(),
+            exchange,
+        ));
+    }
+    assert!(chained.pauses("0", "") >= COUNT);
 }
 
 #[test]

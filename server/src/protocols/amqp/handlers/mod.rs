@@ -113,7 +113,7 @@ pub(super) async fn take(
             drop(lease);
             publish::take_header(call, size, properties).await
         }
-        (Payload::Body(part), Some((_, true))) => publish::take_body(call, part),
+        (Payload::Body(part), Some((_, true))) => publish::take_body(call, part).await,
         (Payload::Method(_), Some((_, true))) => refuse(
             Code::UnexpectedFrame,
             "expected the content of a message, and got a method",

@@ -18,7 +18,7 @@ use crate::protocols::amqp::arguments::LIFETIME_MS_MAX;
 use crate::protocols::amqp::channel::Mode;
 use crate::protocols::amqp::exception::{Exception, Outcome};
 use crate::protocols::push::{body_bytes_max, check_names, sending_bytes};
-use crate::runtime::{self, Budget, Hangup, Lease};
+use crate::runtime::{self, Budget, Hangup, Lease, Turn};
 use crate::services::stations::COPIES;
 
 /// Stands for any in errors and metrics.
@@ -184,7 +184,7 @@ pub(super) async fn take_header(
         .expect("it has been announced")
         .content = Some(content);
     match size {
-        0 => take_body(call, &[]),
+        0 => take_body(call, &[]).await,
         _ => Ok(()),
     }
 }
@@ -204,7 +204,8 @@ async fn borrow(budget: &Budget, bytes: usize) -> Outcome<Lease> {
     ))
 }
 
-pub(super) fn take_body(call @ Call { session, number }: Call<'_>, part: &[u8]) -> Outcome {
+/// Gives the message once it is whole. A body that is all in `part` is not copied.
+fn add_part(Call { session, number }: Call<'_>, part: &[u8]) -> Outcome<Option<Incoming>> {
     let mut channel = session.channel(number);
     let Some(content) = channel.incoming.as_mut().and_then(|it| it.content.as_mut()) else {
         return Err(Exception::new(
@@ -222,10 +223,11 @@ pub(super) fn take_body(call @ Call { session, number }: Call<'_>, part: &[u8]) 
         content.body.reserve_exact(missing);
         content.body.extend_from_slice(part);
         content.moved = Instant::now();
-        if part.len() < missing {
-            return Ok(());
-        }
     }
+    Ok(channel.incoming.take_if(|_| part.len() == missing))
+}
+
+pub(super) async fn take_body(call @ Call { session, number }: Call<'_>, part: &[u8]) -> Outcome {
     let Some(Incoming {
         exchange,
         key,
@@ -237,18 +239,17 @@ pub(super) fn take_body(call @ Call { session, number }: Call<'_>, part: &[u8]) 
                 mut lease,
                 ..
             }),
-    }) = channel.incoming.take()
+    }) = add_part(call, part)?
     else {
-        unreachable!("it was just seen");
+        return Ok(());
     };
-    drop(channel);
     let envelope = Envelope {
         exchange: &exchange,
         routing_key: &key,
         properties: Properties::decode(&properties)?,
         body: if body.is_empty() { part } else { &body },
     };
-    let outgoing = route(call, envelope, is_mandatory)?;
+    let outgoing = route(call, envelope, is_mandatory).await?;
     session.pay(Direction::Produce, outgoing.message.size());
     if let Mode::Transaction(transaction) = &mut session.channel(number).mode {
         return transaction.add(outgoing);
@@ -360,7 +361,7 @@ fn due(headers: Table<'_>, now: Timestamp) -> Outcome<Option<Timestamp>> {
     }
 }
 
-fn route(
+async fn route(
     call @ Call { session, number }: Call<'_>,
     envelope: Envelope<'_>,
     is_mandatory: bool,
@@ -372,34 +373,30 @@ fn route(
         runtime::now(),
     );
     check(call, &envelope.properties)?;
-    let mut routes = Vec::new();
+    let topology = session.broker.partitions.catalog().topology.clone();
+    if topology
+        .exchange(space, envelope.exchange)
+        .ok_or_else(|| call.no_exchange(envelope.exchange))?
+        .is_internal
     {
-        let topology = &session.broker.partitions.catalog().topology;
-        if topology
-            .exchange(space, envelope.exchange)
-            .ok_or_else(|| call.no_exchange(envelope.exchange))?
-            .is_internal
-        {
-            let what = session.describe("exchange", envelope.exchange);
-            return Err(Exception::new(
-                Code::AccessRefused,
-                format!("cannot publish to internal {what}"),
-            ));
-        }
-        for queue in keys
-            .iter()
-            .filter(|it| envelope.exchange.is_empty() && !is_for_replies(session, it))
-        {
-            session.require(Operation::Write, "queue", queue)?;
-        }
-        topology.route(
-            space,
-            envelope.exchange,
-            &keys,
-            &envelope.properties,
-            &mut routes,
-        );
+        let what = session.describe("exchange", envelope.exchange);
+        return Err(Exception::new(
+            Code::AccessRefused,
+            format!("cannot publish to internal {what}"),
+        ));
     }
+    for queue in keys
+        .iter()
+        .filter(|it| envelope.exchange.is_empty() && !is_for_replies(session, it))
+    {
+        session.require(Operation::Write, "queue", queue)?;
+    }
+    let (mut routes, mut turn) = (Vec::new(), Turn::begin());
+    let (exchange, properties) = (envelope.exchange, &envelope.properties);
+    let pause = async || turn.yield_if_over().await;
+    topology
+        .route(space, exchange, &keys, properties, &mut routes, pause)
+        .await;
     let due = routes
         .iter()
         .any(|it| it.may_delay)
