@@ -40,6 +40,15 @@ pub enum BatchError {
     )]
     TooLarge { size: usize, limit: usize },
 
+    #[error(
+        "with the topic's compression, {compression}, the batch has more than {limit} bytes; send \
+         smaller batches or raise the topic's max.message.bytes"
+    )]
+    RecompressedTooLarge {
+        compression: Compression,
+        limit: usize,
+    },
+
     #[error("the batch decompresses to more than {limit} bytes; send smaller batches")]
     DecompressedTooLarge { limit: usize },
 
@@ -121,6 +130,7 @@ impl BatchError {
                 ErrorCode::CORRUPT_MESSAGE
             }
             Self::TooLarge { .. }
+            | Self::RecompressedTooLarge { .. }
             | Self::DecompressedTooLarge { .. }
             | Self::TooMuchDelayed { .. } => ErrorCode::MESSAGE_TOO_LARGE,
             Self::UnknownCompression { .. } | Self::ZstdNotAllowed => {

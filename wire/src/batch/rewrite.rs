@@ -1,8 +1,8 @@
-//! The two changes that a broker makes to a batch's body: dropping records, and changing the codec.
+//! Dropping records from a batch.
 
 use zerocopy::IntoBytes;
 
-use super::{Batch, BatchError, BatchHeader, Compression, Decompressor, HEADER_BYTES, Record};
+use super::{Batch, BatchError, Compression, Decompressor, HEADER_BYTES, Record};
 use crate::Timestamp;
 
 impl Batch<'_> {
@@ -39,24 +39,12 @@ impl Batch<'_> {
             _ => header.compression()?,
         };
         header.set_max_timestamp(max_timestamp);
-        encode(header, compression, count, &kept, output);
+        let start = output.len();
+        output.resize(start + HEADER_BYTES, 0);
+        compression.compress(&kept, output);
+        let (front, body) = output[start..].split_at_mut(HEADER_BYTES);
+        header.set_body(body, compression, count);
+        front.copy_from_slice(header.as_bytes());
         Ok(count)
     }
-}
-
-/// Appends the batch that has the fields of `header` and the `count` uncompressed `records`.
-pub(super) fn encode(
-    mut header: BatchHeader,
-    compression: Compression,
-    count: i32,
-    records: &[u8],
-    output: &mut Vec<u8>,
-) -> BatchHeader {
-    let start = output.len();
-    output.resize(start + HEADER_BYTES, 0);
-    compression.compress(records, output);
-    let (front, body) = output[start..].split_at_mut(HEADER_BYTES);
-    header.set_body(body, compression, count);
-    front.copy_from_slice(header.as_bytes());
-    header
 }

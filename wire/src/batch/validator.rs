@@ -3,15 +3,13 @@
 //! A stored batch is served as it is to every consumer, so one that a consumer cannot read would
 //! block its partition for good. Hence every record is walked, compressed or not.
 //!
-//! We refuse three faults that Kafka lets through: stray bytes after the batch, offset deltas
-//! that do not count up from 0, and lengths below -1.
+//! We refuse four faults that Kafka lets through: stray bytes after the batch, offset deltas
+//! that do not count up from 0, lengths below -1, and gzip in several members.
 
 use bytes::{Buf, Bytes};
 use zerocopy::IntoBytes;
 
-use super::{
-    Batch, BatchError, BatchHeader, Compression, Decompressor, HEADER_BYTES, RecordIter, rewrite,
-};
+use super::{Batch, BatchError, BatchHeader, Compression, Decompressor, HEADER_BYTES, RecordIter};
 use crate::{LeaderEpoch, Offset, ProducerId, Timestamp};
 
 /// What the topic and the request allow.
@@ -153,20 +151,20 @@ impl Validator {
         wanted: Compression,
         batch_bytes_max: usize,
     ) -> Result<ValidBatch, BatchError> {
-        let (header, sent) = (batch.header, batch.header.compression()?);
+        let (mut header, sent) = (batch.header, batch.header.compression()?);
         if sent == wanted {
             return Ok(batch);
         }
-        let mut bytes = Vec::new();
         let records = self.decompressor.decompress(sent, &batch.body)?;
-        let header = rewrite::encode(header, wanted, header.record_count(), records, &mut bytes);
+        let body = wanted.compress_within(records, batch_bytes_max.saturating_sub(HEADER_BYTES));
         self.decompressor.trim();
-        if header.size() > batch_bytes_max {
-            let (size, limit) = (header.size(), batch_bytes_max);
-            return Err(BatchError::TooLarge { size, limit });
-        }
+        let body = body.ok_or(BatchError::RecompressedTooLarge {
+            compression: wanted,
+            limit: batch_bytes_max,
+        })?;
+        header.set_body(&body, wanted, header.record_count());
         Ok(ValidBatch {
-            body: Bytes::from(bytes).slice(HEADER_BYTES..),
+            body: body.into(),
             header,
             ..batch
         })

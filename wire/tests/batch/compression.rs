@@ -50,10 +50,6 @@ fn framings(value: &[u8]) -> Vec<(&'static str, Bytes)> {
         .extra(*b"extra")
         .filename("name")
         .comment("comment");
-    let halves = body.chunks(body.len().div_ceil(2));
-    let members: Vec<_> = halves
-        .flat_map(|half| gzip(flate2::GzBuilder::new(), half))
-        .collect();
     let checked = FrameInfo::new()
         .block_size(BlockSize::Max4MB)
         .block_checksums(true)
@@ -63,7 +59,6 @@ fn framings(value: &[u8]) -> Vec<(&'static str, Bytes)> {
     vec![
         ("gzip", built(Gzip)),
         ("gzip with labels", batch(Gzip, &gzip(labelled, &body))),
-        ("gzip in two members", batch(Gzip, &members)),
         ("xerial snappy", built(Snappy)),
         ("raw snappy", batch(Snappy, &raw_snappy)),
         ("lz4", built(Lz4)),
@@ -134,13 +129,17 @@ fn damage_under_a_right_crc_is_refused_or_leaves_a_sound_batch() {
 }
 
 #[test]
-fn what_java_cannot_read_and_what_cannot_be_true_are_refused() {
+fn what_stock_consumers_cannot_read_and_what_cannot_be_true_are_refused() {
     let linked = lz4(
         FrameInfo::new().block_mode(BlockMode::Linked),
         &body_holding(b"value"),
     );
     let half_a_megabyte_in_three_bytes = b"\x80\x80\x20";
+    let body = body_holding(b"value");
+    let member = |half| gzip(flate2::GzBuilder::new(), half);
+    let members = [member(&body[..6]), member(&body[6..])].concat();
     for bytes in [
+        batch(Compression::Gzip, &members),
         batch(Compression::Lz4, &linked),
         batch(Compression::Snappy, half_a_megabyte_in_three_bytes),
     ] {
@@ -149,4 +148,64 @@ fn what_java_cannot_read_and_what_cannot_be_true_are_refused() {
             Err(BatchError::Decompression { .. })
         ));
     }
+}
+
+#[test]
+fn a_zstd_frame_is_admitted_if_the_streaming_decoder_takes_its_window() {
+    let body = body_holding(b"value");
+    let frame = |window, part: &[u8]| {
+        let last_plain_block = [(part.len() << 3 | 1) as u8, 0, 0];
+        [
+            &b"\x28\xb5\x2f\xfd\0"[..],
+            &[window],
+            &last_plain_block,
+            part,
+        ]
+        .concat()
+    };
+    let skipped = b"\x50\x2a\x4d\x18\x02\0\0\0\0\xff".to_vec();
+    let mut verdicts = Vec::new();
+    for window in [0, 0x87, 0x88, 0x89, 0xa0, 0xff] {
+        let later = [
+            frame(0, &body[..6]),
+            skipped.clone(),
+            frame(window, &body[6..]),
+        ];
+        for frames in [frame(window, &body), later.concat()] {
+            let is_admitted = validate(batch(Compression::Zstd, &frames)).is_ok();
+            assert_eq!(
+                is_admitted,
+                zstd::decode_all(&frames[..]).is_ok(),
+                "{frames:x?}"
+            );
+            verdicts.push(is_admitted);
+        }
+    }
+    assert_eq!(verdicts, [[true; 6], [false; 6]].concat());
+}
+
+#[test]
+fn an_lz4_block_needs_literals_and_room_after_its_last_match() {
+    // A record of `bytes` that ends in zeros: 14 literals, a long match, the last match, and the last literals.
+    let admits = |bytes: usize, matched: usize, literals: usize| {
+        let mut bodies = (bytes - 16..).map(|it| body_holding(&vec![0; it]));
+        let body = bodies.find(|it| it.len() == bytes).unwrap();
+        let further = bytes - 14 - (4 + 15) - matched - literals;
+        let block = [
+            &[0xef][..],
+            &body[..14],
+            &[1, 0],
+            &vec![u8::MAX; further / 255],
+            &[(further % 255) as u8],
+            &[matched as u8 - 4, 1, 0],
+            &[(literals as u8) << 4],
+            &vec![0; literals],
+        ]
+        .concat();
+        let start = &lz4(FrameInfo::new().block_size(BlockSize::Max64KB), b"")[..7];
+        let frame = [start, &(block.len() as u32).to_le_bytes(), &block, &[0; 4]].concat();
+        validate(batch(Compression::Lz4, &frame)).is_ok()
+    };
+    assert!(admits(1000, 4, 5) && !admits(1000, 18, 4) && !admits(1000, 4, 1));
+    assert!(admits(64 << 10, 7, 5) && !admits(64 << 10, 6, 5));
 }

@@ -59,8 +59,19 @@ fn any_codec_becomes_any_other() {
 
 #[test]
 fn a_batch_must_fit_the_limit_in_its_new_codec() {
-    let batch = validate(batch_at(Compression::Zstd, &[7; 1000])).unwrap();
-    let limit = batch.size();
-    let grown = Validator::new(1 << 20).recompress(batch, Compression::None, limit);
-    assert!(matches!(grown, Err(BatchError::TooLarge { .. })));
+    let mut validator = Validator::new(1 << 20);
+    for compression in Compression::ALL {
+        let sent = match compression {
+            Compression::Zstd => Compression::None,
+            _ => Compression::Zstd,
+        };
+        let batch = validate(batch_at(sent, &[7; 1000])).unwrap();
+        let mut within = |limit| validator.recompress(batch.clone(), compression, limit);
+        let size = within(usize::MAX).unwrap().size();
+        assert_eq!(within(size).unwrap().size(), size);
+        for limit in [0, size / 2, size - 1] {
+            let expected = BatchError::RecompressedTooLarge { compression, limit };
+            assert_eq!(within(limit), Err(expected));
+        }
+    }
 }

@@ -19,7 +19,7 @@ const RESERVED: u8 = 0b1110_0000;
 
 const STEP_BYTES: usize = 32 << 10;
 
-pub(super) fn compress(input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+pub(super) fn compress(input: &[u8], output: &mut dyn Write) -> io::Result<()> {
     let mut encoder = GzEncoder::new(output, flate2::Compression::default());
     encoder.write_all(input)?;
     encoder.try_finish()
@@ -34,26 +34,21 @@ impl Default for Decoder {
 }
 
 impl Decoder {
-    /// Reads one member, or several that lie end to end.
+    /// Reads one member. librdkafka would ignore the records in a second.
     pub(super) fn decompress(
         &mut self,
         mut input: &[u8],
         output: &mut Scratch,
     ) -> Result<(), Fault> {
-        loop {
-            let start = output.filled().len();
-            skip_header(&mut input)?;
-            self.inflate(&mut input, false, output)?;
+        skip_header(&mut input)?;
+        self.inflate(&mut input, false, output)?;
 
-            let member = &output.filled()[start..];
-            let crc = u32::from_le_bytes(take_array(&mut input)?);
-            let length = u32::from_le_bytes(take_array(&mut input)?);
-            require(crc == crc32(member), "its checksum is wrong")?;
-            require(length == member.len() as u32, "its declared size is wrong")?;
-            if input.is_empty() {
-                return Ok(());
-            }
-        }
+        let member = output.filled();
+        let crc = u32::from_le_bytes(take_array(&mut input)?);
+        let length = u32::from_le_bytes(take_array(&mut input)?);
+        require(crc == crc32(member), "its checksum is wrong")?;
+        require(length == member.len() as u32, "its declared size is wrong")?;
+        require(input.is_empty(), "bytes follow its first member")
     }
 
     /// Reads the same stream in zlib's envelope (RFC 1950).

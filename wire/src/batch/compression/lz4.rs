@@ -23,8 +23,11 @@ const END_MARK: u32 = 0;
 const STORED: u32 = 1 << 31;
 /// Each further byte of a match's length adds at most this much output.
 const EXPANSION_MAX: usize = 255;
+const MATCH_BYTES_MIN: usize = 4;
+/// The literals that have to follow a match, and the room that has to be left where one begins.
+const AFTER_MATCH_BYTES: (usize, usize) = (5, 12);
 
-pub(super) fn compress(input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+pub(super) fn compress(input: &[u8], output: &mut dyn Write) -> io::Result<()> {
     let layout = FrameInfo::new()
         .block_mode(BlockMode::Independent)
         .block_size(BlockSize::Max64KB);
@@ -107,10 +110,42 @@ fn expand_block(
 ) -> Result<usize, Fault> {
     let possible = block_bytes_max.min(block.len() * EXPANSION_MAX);
     let allowed = possible.min(output.allowance());
-    decompress_into(block, &mut output.room(allowed)[..allowed]).map_err(|error| match error {
+    let written = decompress_into(block, &mut output.room(allowed)[..allowed]);
+    let written = written.map_err(|error| match error {
         DecompressError::OutputTooSmall { .. } if allowed < possible => Fault::TooLarge,
         _ => Fault::Invalid("a block is damaged"),
-    })
+    })?;
+    check_ending(block, block_bytes_max - written)?;
+    Ok(written)
+}
+
+/// liblz4, with which most clients read, refuses a block whose last match is too near its end. lz4_flex does not.
+fn check_ending(mut block: &[u8], spare_bytes: usize) -> Result<(), Fault> {
+    fn take_length(first: u8, input: &mut &[u8]) -> Result<usize, Fault> {
+        let (mut length, mut goes_on) = (usize::from(first), first == 0xf);
+        while goes_on {
+            let [more] = take_array(input)?;
+            (length, goes_on) = (length + usize::from(more), more == u8::MAX);
+        }
+        Ok(length)
+    }
+    let (input, mut last_match) = (&mut block, None);
+    loop {
+        let [token] = take_array(input)?;
+        let literals = take_length(token >> 4, input)?;
+        take(input, literals)?;
+        if input.is_empty() {
+            let (literals_min, room_min) = AFTER_MATCH_BYTES;
+            let is_far =
+                |length| literals >= literals_min && length + literals + spare_bytes >= room_min;
+            return require(
+                last_match.is_none_or(is_far),
+                "a block has a match too near its end",
+            );
+        }
+        let _distance = take_array::<2>(input)?;
+        last_match = Some(MATCH_BYTES_MIN + take_length(token & 0xf, input)?);
+    }
 }
 
 fn copy_block(block: &[u8], output: &mut Scratch) -> Result<usize, Fault> {

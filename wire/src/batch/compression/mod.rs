@@ -10,6 +10,7 @@ mod snappy;
 mod zstd;
 
 use std::fmt;
+use std::io::{self, Write};
 
 use self::scratch::Scratch;
 use super::BatchError;
@@ -46,14 +47,43 @@ impl Compression {
 
     /// Appends to `output`, in the framing that every Kafka client reads.
     pub(super) fn compress(self, input: &[u8], output: &mut Vec<u8>) {
-        let written = match self {
-            Self::None => return output.extend_from_slice(input),
+        let written = self.write(input, output);
+        written.expect("any bytes can be compressed, and a Vec takes every write");
+    }
+
+    /// Gives up as soon as there are more than `bytes_max`.
+    pub(super) fn compress_within(self, input: &[u8], bytes_max: usize) -> Option<Vec<u8>> {
+        let bytes = Vec::new();
+        let mut output = Capped { bytes, bytes_max };
+        self.write(input, &mut output).ok().map(|()| output.bytes)
+    }
+
+    fn write(self, input: &[u8], output: &mut dyn Write) -> io::Result<()> {
+        match self {
+            Self::None => output.write_all(input),
             Self::Gzip => gzip::compress(input, output),
             Self::Snappy => snappy::compress(input, output),
             Self::Lz4 => lz4::compress(input, output),
             Self::Zstd => zstd::compress(input, output),
-        };
-        written.expect("any bytes can be compressed, and a Vec takes every write");
+        }
+    }
+}
+
+struct Capped {
+    bytes: Vec<u8>,
+    bytes_max: usize,
+}
+
+impl Write for Capped {
+    fn write(&mut self, more: &[u8]) -> io::Result<usize> {
+        match self.bytes.len() + more.len() <= self.bytes_max {
+            true => self.bytes.write(more),
+            false => Err(io::ErrorKind::StorageFull.into()),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -1,7 +1,7 @@
 //! Snappy, in the two forms that Kafka clients send: one raw block (librdkafka), or the xerial
 //! library's run of length-prefixed blocks (Java). Neither is snappy's standard stream format.
 
-use std::io;
+use std::io::{self, Write};
 
 use super::{Fault, Scratch, require};
 use crate::counted::{take, take_array};
@@ -14,16 +14,16 @@ const XERIAL_BLOCK_BYTES: usize = 32 << 10;
 /// The densest element is a copy of 64 bytes written in 3.
 const EXPANSION_MAX: usize = 64_usize.div_ceil(3);
 
-pub(super) fn compress(input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+pub(super) fn compress(input: &[u8], output: &mut dyn Write) -> io::Result<()> {
     let oldest_compatible_version = XERIAL_VERSION;
-    output.extend_from_slice(XERIAL_MAGIC);
-    output.extend_from_slice(&XERIAL_VERSION.to_be_bytes());
-    output.extend_from_slice(&oldest_compatible_version.to_be_bytes());
+    output.write_all(XERIAL_MAGIC)?;
+    output.write_all(&XERIAL_VERSION.to_be_bytes())?;
+    output.write_all(&oldest_compatible_version.to_be_bytes())?;
     let mut encoder = snap::raw::Encoder::new();
     for chunk in input.chunks(XERIAL_BLOCK_BYTES) {
         let block = encoder.compress_vec(chunk)?;
-        output.extend_from_slice(&(block.len() as u32).to_be_bytes());
-        output.extend_from_slice(&block);
+        output.write_all(&(block.len() as u32).to_be_bytes())?;
+        output.write_all(&block)?;
     }
     Ok(())
 }
