@@ -43,7 +43,7 @@ pub mod transactions_log;
 pub mod versioned;
 
 pub use api_key::{ApiKey, Request};
-pub use codec::{Double, ELEMENTS_MAX, Message, Nullable};
+pub use codec::{Double, Message, Nullable};
 pub use error::{DecodeError, EntryError};
 pub use error_code::ErrorCode;
 pub use frame::{Frame, LENGTH_PREFIX_BYTES, Records, Splice};

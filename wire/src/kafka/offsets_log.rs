@@ -177,6 +177,7 @@ impl Entry {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::kafka::codec::ELEMENTS_MAX;
     use crate::kafka::tests::Source;
 
     #[test]
@@ -193,6 +194,17 @@ mod tests {
             let (key, value) = entry.encode();
             assert_eq!(Entry::decode(&key, value.as_ref()), Ok(entry));
         }
+    }
+
+    #[test]
+    fn an_entry_may_have_more_elements_than_a_request() {
+        let member = TeammateValue {
+            topics: vec![Str::default(); ELEMENTS_MAX + 1],
+            ..TeammateValue::default()
+        };
+        let entry = Entry::Teammate(TeammateKey::default(), Some(Box::new(member)));
+        let (key, value) = entry.encode();
+        assert!(Entry::decode(&key, value.as_ref()) == Ok(entry));
     }
 
     #[test]

@@ -32,7 +32,7 @@ pub(super) fn decode_value<M: Message>(
     let Some(value) = value else {
         return Ok(None);
     };
-    let mut reader = Reader::new(value, layout);
+    let mut reader = Reader::of_stored(value, layout);
     let found = reader.field("the version", false)?;
     if found != layout.version {
         let part = "value";

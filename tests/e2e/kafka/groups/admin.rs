@@ -88,6 +88,11 @@ async fn a_group_that_does_not_exist_is_described_as_dead() {
             _ => ErrorCode::GROUP_ID_NOT_FOUND,
         };
         assert_eq!((group.error_code, &*group.group_state), (expected, "Dead"));
+        let message = group.error_message.unwrap_or_default();
+        assert!(
+            !message.contains(&*client.group),
+            "{message} repeats the id"
+        );
     }
 }
 

@@ -12,7 +12,9 @@ use std::fmt::Debug;
 
 pub(super) use declare::messages;
 pub use field::{Double, Field, Nullable};
-pub use reader::{ELEMENTS_MAX, Reader};
+#[cfg(test)]
+pub use reader::ELEMENTS_MAX;
+pub use reader::Reader;
 pub use writer::Writer;
 
 use super::ApiKey;

@@ -45,6 +45,14 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// For what the server has written itself, and so has held in memory before.
+    pub fn of_stored(frame: &'a Bytes, layout: Layout) -> Self {
+        Self {
+            elements_max: usize::MAX,
+            ..Self::new(frame, layout)
+        }
+    }
+
     pub fn rest(&self) -> &'a [u8] {
         self.rest
     }

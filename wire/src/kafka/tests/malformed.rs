@@ -6,12 +6,13 @@ use kafka_protocol::protocol;
 use super::reference::Reference;
 use super::{Check, Sample, Source, decode_request, for_samples, header, received};
 use crate::kafka::api_key::check_every_api;
+use crate::kafka::codec::ELEMENTS_MAX;
 use crate::kafka::delete_topics::DeleteTopicsRequest;
 use crate::kafka::fetch::{FetchRequest, ForgottenTopic};
 use crate::kafka::metadata::{
     MetadataRequest, MetadataResponse, MetadataResponsePartition, MetadataResponseTopic,
 };
-use crate::kafka::{ApiKey, DecodeError, ELEMENTS_MAX, Request, RequestHeader};
+use crate::kafka::{ApiKey, DecodeError, Request, RequestHeader};
 
 fn decode<R: Request>(version: i16, body: &[u8]) -> Result<R, DecodeError> {
     header(R::KEY, version).decode_body(Bytes::copy_from_slice(body))

@@ -87,7 +87,8 @@ fn missing(group_id: Str, version: i16) -> DescribedGroup {
             true => ErrorCode::GROUP_ID_NOT_FOUND,
             false => ErrorCode::NONE,
         },
-        error_message: is_error.then(|| format!("there is no group {group_id:?}").into()),
+        // With the id in it, the response could be many times the size of its request.
+        error_message: is_error.then(|| "there is no such group".into()),
         group_state: "Dead".into(),
         group_id,
         ..Default::default()
