@@ -5,7 +5,6 @@ use std::path::Path;
 use bytes::Bytes;
 use corewood_wire::Offset;
 use corewood_wire::batch::{Batch, BatchError, BatchHeader, HEADER_BYTES};
-use zerocopy::IntoBytes;
 
 use crate::Position;
 use crate::disk::{Disk, File};
@@ -18,8 +17,6 @@ pub(crate) const SCAN_BYTES: usize = 1 << 20;
 /// No checksum covers a batch's length, so a larger one gets a buffer only once it has proved true.
 /// A batch of the size that topics allow by default stays below this, and is read only once.
 const UNPROVEN_BYTES_MAX: usize = 2 << 20;
-/// Where in a batch the bytes begin that its checksum covers.
-const CHECKSUM_COVERS_FROM: usize = 21;
 
 /// Where a [`Window`] gets its bytes.
 pub(crate) trait Source {
@@ -127,7 +124,7 @@ impl<S: Source> Window<S> {
         position: Position,
         header: &BatchHeader,
     ) -> Result<(), ScanError> {
-        let mut computed = crc32c::crc32c(&header.as_bytes()[CHECKSUM_COVERS_FROM..]);
+        let mut computed = crc32c::crc32c(header.covered());
         for start in (HEADER_BYTES..header.size()).step_by(SCAN_BYTES) {
             let length = SCAN_BYTES.min(header.size() - start);
             let piece = self.read_exactly(position + start, length).await?;

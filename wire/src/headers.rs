@@ -65,12 +65,11 @@ pub fn due<'a>(
         .parse()
         .unwrap_or(i64::MAX);
     let (due, ahead) = match name {
-        // Some of the present millisecond has passed, and that must not count.
-        DELAY_MS => (now.0.saturating_add(number).saturating_add(1), number),
-        _ => (number, number.saturating_sub(now.0)),
+        DELAY_MS => (now.after(number), number),
+        _ => (Timestamp(number), number.saturating_sub(now.0)),
     };
     match ahead <= DELAY_MS_MAX {
-        true => Ok(Some(Timestamp(due))),
+        true => Ok(Some(due)),
         false => Err(DelayError::TooFar(name)),
     }
 }

@@ -78,7 +78,7 @@ impl Timestamp {
     /// and that must not count.
     #[must_use]
     pub fn after(self, delay_ms: i64) -> Self {
-        Self(self.0 + delay_ms + 1)
+        Self(self.0.saturating_add(delay_ms).saturating_add(1))
     }
 }
 

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use zerocopy::IntoBytes;
 
-use super::{BatchError, BatchHeader, Compression, HEADER_BYTES, RecordHeader};
+use super::{BatchHeader, Compression, HEADER_BYTES, RecordHeader};
 use crate::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Sequence, Timestamp, varint};
 
 /// Collects records into a batch with base offset 0.
@@ -133,20 +133,6 @@ pub fn placeholder(base_offset: Offset, span: i32, epoch: LeaderEpoch) -> [u8; H
     header.set_body(&[], none, 0);
     header.stamp(base_offset, epoch);
     zerocopy::transmute!(header)
-}
-
-/// Rewrites the producer and the CRC of a finished batch, so that it can be sent again as new.
-/// Only the header is touched, and the body need not even follow it.
-pub fn restamp_producer(
-    batch: &mut [u8],
-    id: ProducerId,
-    epoch: ProducerEpoch,
-    base: Sequence,
-) -> Result<(), BatchError> {
-    let mut header = *BatchHeader::parse(batch)?;
-    header.set_producer(id, epoch, base);
-    batch[..HEADER_BYTES].copy_from_slice(header.as_bytes());
-    Ok(())
 }
 
 pub(crate) fn write_nullable(output: &mut Vec<u8>, bytes: Option<&[u8]>) {

@@ -268,7 +268,7 @@ impl BatchHeader {
     }
 
     /// The part of the header that the CRC covers.
-    pub(super) fn covered(&self) -> &[u8] {
+    pub fn covered(&self) -> &[u8] {
         &self.as_bytes()[CRC_COVERS_FROM..]
     }
 }

@@ -38,7 +38,7 @@ mod validator;
 mod view;
 
 pub(crate) use builder::write_nullable;
-pub use builder::{BatchBuilder, placeholder, restamp_producer};
+pub use builder::{BatchBuilder, placeholder};
 pub use compression::{Compression, Decompressor};
 pub use error::BatchError;
 pub use header::{BatchHeader, HEADER_BYTES};

@@ -259,7 +259,7 @@ fn an_empty_key_is_a_key_and_a_null_one_is_not() {
 }
 
 #[test]
-fn restamping_equals_building_and_sequences_wrap() {
+fn sequences_wrap() {
     let (id, epoch, base) = (ProducerId(9), ProducerEpoch(2), Sequence(i32::MAX));
     let mut builder = BatchBuilder::new();
     builder.producer(id, epoch, base);
@@ -269,11 +269,8 @@ fn restamping_equals_building_and_sequences_wrap() {
         }
         builder.finish()
     };
-    let mut batch = two_records().to_vec();
-    restamp_producer(&mut batch, id, epoch, base).unwrap();
-    assert_eq!(batch, build());
     assert_eq!(
-        validate(batch.into()).unwrap().header().last_sequence(),
+        validate(build()).unwrap().header().last_sequence(),
         Sequence(0)
     );
     assert_eq!(
