@@ -21,6 +21,7 @@ import org.apache.activemq.ActiveMQMessageConsumer;
 import org.apache.activemq.ActiveMQSession;
 import org.apache.activemq.command.ActiveMQDestination;
 import org.apache.activemq.command.ActiveMQTempDestination;
+import org.apache.activemq.command.SessionInfo;
 import org.apache.activemq.command.XATransactionId;
 
 /** JMS's calls. A connection, session, consumer or message is known to the tests by a number. */
@@ -42,6 +43,9 @@ final class Verbs {
             return keep(request.access().connect());
         } else if (request.verb().equals("close")) {
             ((AutoCloseable) target).close();
+            if (target instanceof ActiveMQSession session) {
+                awaitBroker(session.getConnection());
+            }
         } else if (target instanceof ActiveMQConnection connection) {
             return handle(connection, request);
         } else if (target instanceof ActiveMQSession session) {
@@ -52,6 +56,13 @@ final class Verbs {
             ((Message) target).acknowledge();
         }
         return null;
+    }
+
+    /** A session's last acks and its end get no answer, so another connection's calls could overtake them. */
+    private void awaitBroker(ActiveMQConnection connection) throws JMSException {
+        var unused = new SessionInfo(connection.getConnectionInfo(), Long.MAX_VALUE - handles.incrementAndGet());
+        connection.syncSendPacket(unused);
+        connection.syncSendPacket(unused.createRemoveCommand());
     }
 
     private Object handle(ActiveMQConnection connection, Request request) throws Exception {
