@@ -3,10 +3,12 @@
 use corewood_tools::Topic;
 use corewood_wire::ProducerId;
 use corewood_wire::kafka::ErrorCode;
+use corewood_wire::kafka::find_coordinator::FindCoordinatorRequest;
 
 use super::nodes::Nodes;
-use crate::harness::{Session, Stop, batch, eventually};
+use crate::harness::{Epochs, MIB, Session, Stop, Transactor, batch, eventually};
 
+const DELAYS: &str = "--set delayed.delivery.enable=true";
 const TAKEN: ErrorCode = ErrorCode::NONE;
 const AGAIN: ErrorCode = ErrorCode::NOT_ENOUGH_REPLICAS;
 const OUT_OF_ORDER: ErrorCode = ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER;
@@ -88,10 +90,51 @@ async fn an_unknown_producer_starts_at_once_only_at_sequence_0() {
 /// Its predecessor may be in the log without its delayed records, which only a retry would bring.
 #[tokio::test]
 async fn with_delays_even_a_batch_in_order_is_to_be_retried_once() {
-    let mut moved = Moved::new("--set delayed.delivery.enable=true").await;
+    let mut moved = Moved::new(DELAYS).await;
     let [id] = moved.producers;
     let answers = [(1, AGAIN), (2, AGAIN), (0, TAKEN), (1, TAKEN), (2, TAKEN)];
     moved.expect(id, &answers).await;
     let stored = moved.session.read_values(&moved.topic, 0).await;
     assert_eq!(stored, ["0", "1", "2"]);
+}
+
+#[tokio::test]
+async fn with_delays_a_batch_behind_a_refused_retry_is_to_be_retried_too() {
+    let mut moved = Moved::new(DELAYS).await;
+    let [_, id] = moved.producers;
+    let retry = batch::idempotent(id, 0, 0, &[&"0".repeat(2 * MIB)]);
+    let answer = moved.session.produce(&moved.topic, 0, retry).await;
+    assert_eq!(answer.error_code, ErrorCode::MESSAGE_TOO_LARGE);
+    moved
+        .expect(id, &[(1, AGAIN), (0, TAKEN), (1, TAKEN)])
+        .await;
+}
+
+/// Its batches can have no delayed records.
+#[tokio::test]
+async fn with_delays_a_transaction_goes_on_at_a_new_leader_at_once() {
+    let nodes = Nodes::started(3).await;
+    let topic = nodes.create("t", DELAYS).await;
+    let mut replicas = [1, 2, 3];
+    let find = FindCoordinatorRequest {
+        key: "x".into(),
+        key_type: 1,
+        ..Default::default()
+    };
+    let coordinator = eventually("a coordinator", async || {
+        let found = nodes.connect(1).await.call_version(3, &find).await;
+        (!found.error_code.is_error()).then_some(found.node_id)
+    });
+    let session = nodes.connect(coordinator.await).await;
+    let mut writer = Transactor::new(session, "x", Epochs::Renewed).await;
+    let first = writer.writing(&topic, 0, "0");
+    // The second time it is a retry, which shows that the new leader takes writes.
+    for _ in 0..2 {
+        replicas.rotate_left(1);
+        nodes.assign("t", &replicas).await;
+        writer.session = nodes.connect(replicas[0]).await;
+        let is_taken = async || (writer.send(&first).await == TAKEN).then_some(());
+        eventually("the first batch to be taken", is_taken).await;
+    }
+    writer.write(&topic, 0, "1").await;
 }

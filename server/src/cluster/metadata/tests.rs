@@ -1,5 +1,5 @@
 use super::*;
-use crate::cluster::moves::{self, Rebalance};
+use crate::cluster::moves::{self, Election, Rebalance};
 use crate::cluster::spread::Spread;
 
 const TOPIC: TopicId = TopicId([1; 16]);
@@ -117,6 +117,27 @@ fn only_a_replica_that_left_below_the_minimum_stays_eligible() {
     metadata.start(2, 2, None);
     assert_eq!(metadata.leader(), Some((2, 1)));
     assert_eq!(metadata.only().eligible, ids(&[1]));
+}
+
+#[test]
+fn an_unclean_election_is_granted_only_if_it_will_take_effect() {
+    let mut metadata = Metadata::replicated();
+    [3, 2, 1]
+        .into_iter()
+        .for_each(|it| metadata.set(it, Standing::Down));
+    metadata.start(3, 3, None);
+    metadata.set(3, Standing::Stopping);
+    let elect = |metadata: &Metadata, node: Option<i32>| {
+        moves::elect(metadata, ("t", 0), Election::Unclean(node.map(NodeId)))
+    };
+    for node in [None, Some(2), Some(3), Some(4)] {
+        let outcome = elect(&metadata, node);
+        assert!(matches!(outcome, Err(Rejection::NoReplicaUp)), "{node:?}");
+    }
+    metadata.start(3, 3, None);
+    let (_, amendment) = elect(&metadata, Some(3)).unwrap();
+    metadata.amend(amendment);
+    assert_eq!(metadata.only().leader, Some(NodeId(3)));
 }
 
 #[test]

@@ -193,6 +193,9 @@ impl<L: SideLog> Notebook<L> {
 
 #[cfg(test)]
 mod tests {
+    use corewood_wire::batch::Decision;
+    use corewood_wire::{LeaderEpoch, ProducerEpoch, ProducerId, ProducerIdentity};
+
     use super::super::fake::{FakeLog, finish};
     use super::*;
 
@@ -211,5 +214,19 @@ mod tests {
 
         let error = finish(Notebook::open(log, |_: u8| {})).unwrap_err();
         assert!(error.to_string().contains("newer release"), "{error}");
+    }
+
+    #[test]
+    fn a_marker_is_not_taken_for_an_empty_snapshot() {
+        let log = FakeLog::new(0);
+        let producer = ProducerIdentity::new(ProducerId(1), ProducerEpoch(0));
+        let mut marker = Decision::Commit.marker(producer, LeaderEpoch(0), Timestamp(0));
+        finish(log.append(vec![ValidBatch::take_stored(&mut marker).unwrap()])).unwrap();
+
+        let error = finish(Notebook::open(log, |_: u8| {})).unwrap_err();
+        assert!(
+            matches!(error, PartitionError::UnreadableNote(Offset(0))),
+            "{error}"
+        );
     }
 }
