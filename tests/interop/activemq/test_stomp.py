@@ -176,6 +176,19 @@ def test_selectors_and_wildcards(stage):
 
 
 @each_version
+@pytest.mark.parametrize("new", [new_queue, new_topic])
+def test_a_selector_reads_headers_as_numbers_and_booleans(stage, new):
+    destination, client = path(new()), stage.stomp()
+    client.subscribe(destination, selector="size > 9 AND fresh = TRUE AND price * 2 = 3")
+
+    client.send(destination, "small", size=2, fresh="true", price=1.5)
+    client.send(destination, "stale", size=10, fresh="false", price=1.5)
+    client.send(destination, "chosen", size=10, fresh="true", price=1.5)
+
+    assert texts(client.take()) == ["chosen"]
+
+
+@each_version
 def test_an_exclusive_subscriber_gets_everything(stage):
     queue, clients = path(new_queue()), [stage.stomp(), stage.stomp()]
     names = [client.subscribe(queue, **{"activemq.exclusive": "true"}) for client in clients]

@@ -21,6 +21,7 @@ use crate::services::stations::{Ask, ConsumerId, Refusal, Terms, Verdict};
 pub(in crate::protocols) struct Wish<'a> {
     pub from: Address<'a>,
     pub selector: Option<&'a str>,
+    pub dialect: Dialect,
     /// It gets no message whose id begins so.
     pub own_prefix: Option<&'a str>,
     /// The name of a durable subscription.
@@ -120,7 +121,7 @@ impl Wish<'_> {
         let given = self
             .selector
             .filter(|it| !it.trim().is_empty())
-            .map(|it| Selector::parse(it, Dialect::Jms))
+            .map(|it| Selector::parse(it, self.dialect))
             .transpose()?;
         let Some(prefix) = self.own_prefix.filter(|_| is_topic) else {
             return Ok(given);

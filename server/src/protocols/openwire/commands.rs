@@ -7,6 +7,7 @@ use corewood_wire::openwire::{
     self as wire, Command, ConsumerInfo, DecodeError, DestinationInfo, Head, KeepAliveInfo, Member,
     Message, MessageAck, MessageId, RemoveInfo, TransactionInfo,
 };
+use corewood_wire::selector::Dialect;
 use futures_util::future::join_all;
 
 use super::connection::{Numbers, Session};
@@ -237,6 +238,7 @@ impl Session<'_> {
         let (name, (serial, lease)) = (self.name.borrow().clone(), self.client.enrol()?);
         let wish = Wish {
             selector: info.selector.as_deref(),
+            dialect: Dialect::Jms,
             own_prefix: name.as_deref().filter(|_| info.no_local),
             durable: info.subscription.as_deref(),
             prefetch: info.prefetch.max(0) as u32,

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 use std::time::Instant;
 
+use corewood_wire::selector::Dialect;
 use corewood_wire::stomp::{Frame, Version};
 
 use super::connection::Session;
@@ -179,6 +180,7 @@ impl Session<'_> {
         let wish = Wish {
             from: self.address(destination).await?,
             selector: frame.get("selector"),
+            dialect: Dialect::Textual,
             own_prefix: parsed(frame, "activemq.noLocal")?
                 .unwrap_or(false)
                 .then_some(&*own_name),
