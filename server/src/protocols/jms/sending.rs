@@ -12,10 +12,10 @@ use corewood_wire::message::{Envelope, Message, Properties, Property, Table, Val
 use super::client::{Receipt, Sent};
 use super::{Address, Cause, Client, Fault, Kind, Outcome, TransactionId};
 use crate::cluster::policy::Direction;
-use crate::cluster::topology::QueueId;
+use crate::cluster::topology::{Inquiry, QueueId};
 use crate::protocols::Broker;
 use crate::protocols::push::{body_bytes_max, check_names, sending_bytes};
-use crate::runtime::{self, Lease, Turn};
+use crate::runtime::{self, Lease};
 
 pub(in crate::protocols) const HEADERS_BYTES_MAX: usize = 64 << 10;
 /// For a message's headers, and all else that its frame has beside its body.
@@ -243,19 +243,16 @@ impl<R> Client<R> {
         let topology = self.broker.partitions.catalog().topology.clone();
         let (now, mut routes, mut messages) =
             (runtime::now(), Vec::new(), Vec::with_capacity(count));
-        let mut turn = Turn::begin();
+        let router = &self.broker.stations.router;
         for (exchange, key) in &targets {
-            let pause = async || turn.yield_if_over().await;
-            topology
-                .route(
-                    &self.space,
-                    exchange,
-                    &[key],
-                    &properties,
-                    &mut routes,
-                    pause,
-                )
-                .await;
+            let inquiry = Inquiry {
+                space: &self.space,
+                exchange,
+                keys: &[key],
+                properties: &properties,
+            };
+            let routed = router.route(&topology, inquiry, &mut routes, &lease).await;
+            routed.map_err(|it| Fault::new(Cause::Resources, it.to_string()))?;
             let envelope = Envelope {
                 routing_key: key,
                 exchange,

@@ -122,7 +122,7 @@ pub(in crate::protocols) async fn converse<T: Talk>(
         outbox.put_with(|output| talk.put_farewell(ending, output));
         outbox.seal();
     };
-    // Whatever has ended it, what the client has sent before still counts.
+    // Whatever has ended it, what has been handed to queues still counts.
     let finish = async {
         tokio::join!(talk.wind_up(), caller.all_answered());
         caller.delete_own_queues().await;

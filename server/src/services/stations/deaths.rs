@@ -3,7 +3,8 @@
 use corewood_wire::Timestamp;
 use corewood_wire::message::{ArrayBuf, Envelope, Message, Property, Table, TableBuf, Value};
 
-use crate::cluster::topology::{Queue, Route, Topology};
+use super::router::Router;
+use crate::cluster::topology::{Inquiry, Queue, Route, Topology};
 
 const HISTORY: &str = "x-death";
 /// A message that goes round through ever new queues forgets the oldest.
@@ -44,10 +45,9 @@ fn text<'a>(event: Table<'a>, name: &str) -> Option<&'a str> {
 pub(super) async fn write_letter(
     (message, death): (&Message, Death),
     queue: &Queue,
-    topology: &Topology,
+    (topology, router): (&Topology, &Router),
     now: Timestamp,
     routes: &mut Vec<Route>,
-    pause: impl AsyncFnMut(),
 ) -> Message {
     let mut table = TableBuf::default();
     let old = message.open(&queue.name, &mut table);
@@ -123,16 +123,13 @@ pub(super) async fn write_letter(
     };
     letter.properties[Property::Expiration] = None;
     letter.properties[Property::ExpiresAt] = None;
-    topology
-        .route(
-            &queue.space,
-            letter.exchange,
-            &keys,
-            &letter.properties,
-            routes,
-            pause,
-        )
-        .await;
+    let inquiry = Inquiry {
+        space: &queue.space,
+        exchange: letter.exchange,
+        keys: &keys,
+        properties: &letter.properties,
+    };
+    router.route_letter(topology, inquiry, routes).await;
     let unrejected = history
         .iter()
         .take_while(|it| text(**it, "reason") != Some(Death::Rejected.name()));

@@ -14,6 +14,7 @@ use super::commit::Seats;
 use super::dispatch::Dispatch;
 use super::memory::{Memory, Share};
 use super::orders::{Counts, Event, LineId, Order};
+use super::router::Router;
 use super::station::Station;
 use super::strays::Strays;
 use super::trunk::{Trunk, Trunks};
@@ -55,6 +56,7 @@ pub(super) struct Wire {
 
 /// One core's instance of the service.
 pub(crate) struct Hub {
+    pub(crate) router: Router,
     pub(super) partitions: Rc<Partitions>,
     pub(super) controller: Controller,
     pub(super) relay: Rc<Relay>,
@@ -81,6 +83,7 @@ impl Hub {
         controller: &Controller,
     ) -> Rc<Self> {
         let hub = Rc::new(Self {
+            router: Router::new(),
             partitions: relay.partitions.clone(),
             controller: controller.clone(),
             relay: relay.clone(),

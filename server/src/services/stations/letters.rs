@@ -60,8 +60,7 @@ impl Station {
                 }
                 (slot, death, message) = self.until(|it| it.take_letter()), if posted_bytes < POSTED_BYTES_MAX => {
                     let topology = self.hub.partitions.catalog().topology.clone();
-                    let pause = async || turn.yield_if_over().await;
-                    let message = write_letter((&message, death), &queue, &topology, runtime::now(), &mut routes, pause).await;
+                    let message = write_letter((&message, death), &queue, (&topology, &self.hub.router), runtime::now(), &mut routes).await;
                     posted_bytes += weight(&message);
                     let letter = Rc::new(Letter { slot: slot.into(), message });
                     routes.iter().for_each(|route| post(&letter, route.queue));

@@ -11,6 +11,7 @@
 //! | `stock`, `arrivals` | its messages, and those on their way in | no |
 //! | `consumers`, `groups` | whose turn it is, and who has each group | no |
 //! | `deaths`, `memory` | what a dead letter says; what the stations of a core share | no |
+//! | `router` | sharing a core between the messages that take long to route | no |
 //! | `station`, `letters` | running a queue: its time, its end, its dead letters | yes |
 //! | `logged` | writing, reading and storing for one that has a log | yes |
 //! | `commit`, `pledging` | a transaction, at its patron and at each station | yes |
@@ -31,6 +32,7 @@ mod memory;
 mod orders;
 mod patron;
 mod pledging;
+mod router;
 #[cfg(test)]
 mod simulation;
 mod station;

@@ -23,7 +23,7 @@ use corewood_wire::message::TableBuf;
 use corewood_wire::selector::Selector;
 pub(crate) use edits::{TopologyEdit, WEIGHT_MAX};
 pub(crate) use queue::{Home, Overflow, Queue, QueueId, QueueRules, acl_name};
-pub(crate) use routing::{Matching, Route};
+pub(crate) use routing::{Inquiry, Matching, Route};
 use rpds::{RedBlackTreeMapSync as Map, RedBlackTreeSetSync as Set};
 use serde::{Deserialize, Serialize};
 

@@ -12,6 +12,16 @@ use super::{Binding, Bindings, Destination, ExchangeKind, Map, QueueId, Topology
 /// The bindings of one source, by their keys.
 type Bound = Map<Arc<str>, Bindings>;
 
+/// What decides where a message goes.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Inquiry<'a> {
+    pub space: &'a str,
+    pub exchange: &'a str,
+    /// Any of them may match.
+    pub keys: &'a [&'a str],
+    pub properties: &'a Properties<'a>,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Route {
     pub queue: QueueId,
@@ -174,16 +184,18 @@ impl Binding {
 }
 
 impl Topology {
-    /// Fills `routes` with one for each queue that `exchange` leads a message to, by any of its `keys`.
+    /// Fills `routes` with one for each queue that a message goes to.
     ///
     /// Clients decide how long that takes, by their bindings and selectors. So it awaits `pause` after each
-    /// binding and each step of a search, and nothing else.
+    /// binding, step of a search and exchange, and nothing else.
     pub(crate) async fn route(
         &self,
-        space: &str,
-        exchange: &str,
-        keys: &[&str],
-        properties: &Properties<'_>,
+        Inquiry {
+            space,
+            exchange,
+            keys,
+            properties,
+        }: Inquiry<'_>,
         routes: &mut Vec<Route>,
         mut pause: impl AsyncFnMut(),
     ) {
@@ -232,6 +244,8 @@ impl Topology {
             }
             if let Some(alternate) = found.alternate.as_deref().filter(|_| !has_matched) {
                 pass(alternate);
+            }
+            if !later.is_empty() {
                 pause().await;
             }
         }

@@ -71,23 +71,27 @@ impl Topology {
             may_delay: false,
         }];
         let properties = Properties::default().with(Property::Headers, Value::Table(headers));
-        let routing = self.route(space, exchange, keys, &properties, &mut routes, async || {});
+        let inquiry = Inquiry {
+            space,
+            exchange,
+            keys,
+            properties: &properties,
+        };
+        let routing = self.route(inquiry, &mut routes, async || {});
         routing.now_or_never().unwrap();
         routes
     }
 
     /// In routing a message that goes nowhere.
     fn pauses(&self, exchange: &str, key: &str) -> usize {
-        let (mut count, mut routes, keys) = (0, Vec::new(), [key]);
-        let (properties, pause) = (Properties::default(), async || count += 1);
-        let routing = self.route(
-            DEFAULT_SPACE,
+        let (mut count, mut routes) = (0, Vec::new());
+        let inquiry = Inquiry {
+            space: DEFAULT_SPACE,
             exchange,
-            &keys,
-            &properties,
-            &mut routes,
-            pause,
-        );
+            keys: &[key],
+            properties: &Properties::default(),
+        };
+        let routing = self.route(inquiry, &mut routes, async || count += 1);
         routing.now_or_never().unwrap();
         assert_eq!(routes, []);
         count
@@ -453,7 +457,7 @@ fn the_longest_keys_are_matched_with_the_most_wildcards() {
 }
 
 #[test]
-fn routing_pauses_at_each_selector_argument_list_branch_and_alternate() {
+fn routing_pauses_at_each_selector_argument_list_branch_and_exchange() {
     const COUNT: usize = 200;
     let space = || Arc::<str>::from(DEFAULT_SPACE);
 

@@ -13,12 +13,12 @@ use corewood_wire::message::{Envelope, Message, Properties, Property, Table, Tab
 use super::queues::{REPLIES, is_for_replies};
 use super::{Call, unsupported};
 use crate::cluster::policy::Direction;
-use crate::cluster::topology::QueueId;
+use crate::cluster::topology::{Inquiry, QueueId};
 use crate::protocols::amqp::arguments::LIFETIME_MS_MAX;
 use crate::protocols::amqp::channel::Mode;
 use crate::protocols::amqp::exception::{Exception, Outcome};
 use crate::protocols::push::{body_bytes_max, check_names, sending_bytes};
-use crate::runtime::{self, Budget, Hangup, Lease, Turn};
+use crate::runtime::{self, Budget, Hangup, Lease};
 use crate::services::stations::COPIES;
 
 /// Stands for any in errors and metrics.
@@ -249,7 +249,7 @@ pub(super) async fn take_body(call @ Call { session, number }: Call<'_>, part: &
         properties: Properties::decode(&properties)?,
         body: if body.is_empty() { part } else { &body },
     };
-    let outgoing = route(call, envelope, is_mandatory).await?;
+    let outgoing = route(call, envelope, is_mandatory, &lease).await?;
     session.pay(Direction::Produce, outgoing.message.size());
     if let Mode::Transaction(transaction) = &mut session.channel(number).mode {
         return transaction.add(outgoing);
@@ -365,6 +365,7 @@ async fn route(
     call @ Call { session, number }: Call<'_>,
     envelope: Envelope<'_>,
     is_mandatory: bool,
+    lease: &Lease,
 ) -> Outcome<Outgoing> {
     let (keys, headers, space, now) = (
         keys(&envelope)?,
@@ -391,12 +392,15 @@ async fn route(
     {
         session.require(Operation::Write, "queue", queue)?;
     }
-    let (mut routes, mut turn) = (Vec::new(), Turn::begin());
-    let (exchange, properties) = (envelope.exchange, &envelope.properties);
-    let pause = async || turn.yield_if_over().await;
-    topology
-        .route(space, exchange, &keys, properties, &mut routes, pause)
-        .await;
+    let inquiry = Inquiry {
+        space,
+        exchange: envelope.exchange,
+        keys: &keys,
+        properties: &envelope.properties,
+    };
+    let (router, mut routes) = (&session.broker.stations.router, Vec::new());
+    let routed = router.route(&topology, inquiry, &mut routes, lease).await;
+    routed.map_err(|it| Exception::precondition(it.to_string()))?;
     let due = routes
         .iter()
         .any(|it| it.may_delay)
