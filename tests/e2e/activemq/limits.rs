@@ -103,6 +103,10 @@ async fn what_is_not_supported_is_refused_by_name() {
         (subscribe("/queue/q").with(SELECTOR, "XPATH '/a'"), "XPATH"),
         (subscribe(TOPIC).with(RETROACTIVE, true), "retroactive"),
         (subscribe("/topic/ActiveMQ.Advisory.Connection"), "dvisor"),
+        (
+            send("/topic/ActiveMQ.Scheduler.Management", ""),
+            "scheduled",
+        ),
     ];
     for protocol in BOTH {
         let mut client = Client::of(&server, protocol).await;

@@ -65,9 +65,10 @@ def test_headers_are_escaped(stage):
 
 
 @staged(["1.0"])
-def test_the_first_version_needs_no_ids(stage):
+@pytest.mark.parametrize("name", [{}, {"id": "unused"}])
+def test_the_first_version_needs_no_ids(stage, name):
     queue, client = new_queue(), stage.stomp()
-    client.request("SUBSCRIBE", {"destination": path(queue)})
+    client.request("SUBSCRIBE", {"destination": path(queue)} | name)
     client.send(path(queue), "heard", odd="a:b")
     assert [(it.body, it.headers["odd"]) for it in client.take()] == [(b"heard", "a:b")]
 
@@ -179,7 +180,7 @@ def test_selectors_and_wildcards(stage):
 @pytest.mark.parametrize("new", [new_queue, new_topic])
 def test_a_selector_reads_headers_as_numbers_and_booleans(stage, new):
     destination, client = path(new()), stage.stomp()
-    client.subscribe(destination, selector="size > 9 AND fresh = TRUE AND price * 2 = 3")
+    client.subscribe(destination, selector="size > 9 AND fresh = TRUE AND price < 2.5")
 
     client.send(destination, "small", size=2, fresh="true", price=1.5)
     client.send(destination, "stale", size=10, fresh="false", price=1.5)
@@ -216,6 +217,97 @@ def test_a_durable_subscription(stage):
     client.subscribe(topic, **durable)
     sender.send(topic, "end")
     assert texts(client.take()) == ["end"]
+
+
+@each_version
+def test_a_durable_subscription_in_use_is_not_deleted(stage):
+    topic, identity = path(new_topic()), {"client-id": unique("client")}
+    client, durable = stage.stomp(identity), {"activemq.subscriptionName": "news"}
+    name = client.subscribe(topic, "client", **durable)
+    client.send(topic, "unacked")
+    client.take()
+
+    with refusal():
+        client.request("UNSUBSCRIBE", {"id": name} | durable)
+
+    client.errors.clear()
+    client.request("UNSUBSCRIBE", {"id": name})
+    client.subscribe(topic, **durable)
+    assert [it.body for it in client.take()] == [b"unacked"]
+
+
+@each_version
+def test_the_header_of_artemis_makes_nothing_durable(stage):
+    topic, client = path(new_topic()), stage.stomp({"client-id": unique("client")})
+    foreign = {"durable-subscription-name": "news"}
+    client.request("UNSUBSCRIBE", {"id": client.subscribe(topic, **foreign)})
+    client.send(topic, "unheard")
+
+    client.subscribe(topic, **foreign)
+    client.send(topic, "end")
+
+    assert texts(client.take()) == ["end"]
+
+
+@each_version
+@pytest.mark.parametrize("new", [new_queue, new_topic])
+def test_options_are_no_part_of_a_name(stage, new):
+    destination, client = path(new()), stage.stomp()
+    client.subscribe(f"{destination}?consumer.prefetchSize=5", **{"activemq.retroactive": "false"})
+
+    client.send(destination, "plain")
+    client.send(f"{destination}?any=1", "with options")
+
+    assert texts(client.take(2)) == ["plain", "with options"]
+
+
+@each_version
+def test_a_message_for_a_list_of_topics_comes_once(stage):
+    topic, client = path(new_topic()), stage.stomp()
+    client.subscribe(f"{topic}.*")
+
+    client.send(f"{topic}.a,{topic}.b", "both")
+    client.send(f"{topic}.a", "end")
+
+    assert texts(client.take(2)) == ["both", "end"]
+
+
+@each_version
+@pytest.mark.parametrize("new", [new_queue, new_topic])
+def test_no_local_withholds_the_connections_own(stage, new):
+    destination, client = path(new()), stage.stomp()
+    client.subscribe(destination, **{"activemq.noLocal": "true"})
+
+    client.send(destination, "own")
+    stage.stomp().send(destination, "foreign")
+
+    assert texts(client.take()) == ["foreign"]
+
+
+@each_version
+def test_a_topics_subscriber_has_a_larger_prefetch_size(stage):
+    topic, client = path(new_topic()), stage.stomp()
+    client.subscribe(topic, "client")
+
+    for body in numbers(1100):
+        client.client.send(topic, body)
+
+    assert texts(client.take(1100)) == numbers(1100)
+
+
+@staged(["1.0", "1.1"])
+def test_a_transaction_may_ack_what_it_has_covered_already(stage):
+    queue, client = new_queue(), stage.stomp()
+    client.send(path(queue), "a", "b")
+    client.subscribe(path(queue), "client")
+    client.request("BEGIN", {"transaction": "both"})
+
+    for frame in reversed(client.take(2)):
+        client.settle("ACK", frame, transaction="both")
+    client.request("COMMIT", {"transaction": "both"})
+    client.disconnect()
+
+    assert stage.drain(queue) == []
 
 
 @each_version
@@ -266,6 +358,19 @@ def test_a_browser_ends_and_takes_nothing(stage):
     assert marked(stage.drain(queue)) == ["a", "b"]
 
 
+@since_1_1
+def test_a_browser_may_ack(stage):
+    queue, client = new_queue(), stage.stomp()
+    client.send(path(queue), "a", "b")
+    client.subscribe(path(queue), "client", browser="true", **{"activemq.prefetchSize": 1})
+
+    for _ in "ab":
+        client.settle("ACK", client.take()[0])
+
+    assert client.take()[0].headers["browser"] == "end"
+    assert marked(stage.drain(queue)) == ["a", "b"]
+
+
 @pytest.mark.lengthy
 @each_version
 def test_scheduling_and_expiry(stage):
@@ -301,6 +406,55 @@ def test_jms_and_stomp_read_each_other(stage):
     assert ["content-length" in it.headers for it in (text, binary)] == [False, True]
     headers |= {"own": "7", "flag": "true", "long": "-8", "part": "2.5", "message-id": ids[0]}
     assert text.headers.items() >= headers.items()
+
+
+@each_version
+def test_a_property_of_jms_takes_the_place_of_a_header(stage):
+    queue, client = new_queue(), stage.stomp()
+    own = {"content-type": "application/json", "type": "own", "priority": "high"}
+    own |= {"transaction": "42", "timestamp": "noon"}
+
+    stage.admin.send(queue, "{}", properties=own | {"subscription": "forged"}, type="order")
+
+    name = client.subscribe(path(queue))
+    assert client.take()[0].headers.items() >= (own | {"subscription": name}).items()
+
+
+@each_version
+@pytest.mark.parametrize("mode", ["2", "PERSISTENT"])
+def test_the_fields_of_jms_can_be_given_by_their_names(stage, mode):
+    queue, client = new_queue(), stage.stomp()
+    fields = {"JMSCorrelationID": "call", "JMSType": "order", "JMSReplyTo": "topic://r"}
+    fields |= {"JMSPriority": "7", "JMSDeliveryMode": mode, "JMSXUserID": "forged"}
+
+    client.send(path(queue), "", persistent="false", **fields, **{"content-type": "text/csv"})
+
+    (it,) = stage.drain(queue)
+    assert (it.properties, it.persistent, it.priority) == ({"content-type": "text/csv"}, True, 7)
+    assert (it.correlation_id, it.type, it.reply_to) == ("call", "order", "topic://r")
+
+
+@each_version
+def test_a_reply_to_without_a_prefix_is_only_text(stage):
+    topic, client = new_topic(), stage.stomp()
+    consumer = stage.session().consumer(topic)
+    client.subscribe(path(topic))
+
+    client.send(path(topic), "", **{"reply-to": "plain"})
+
+    assert client.take()[0].headers["reply-to"] == "plain"
+    assert [(it.reply_to, it.properties) for it in consumer.take()] == [
+        (None, {"reply-to": "plain"})
+    ]
+
+
+@each_version
+def test_connected_names_the_client_and_its_request(stage):
+    name = unique("client")
+
+    connected = stage.stomp({"client-id": name, "request-id": "first"}).connected
+
+    assert (connected["session"], connected["response-id"]) == (name, "first")
 
 
 @each_version

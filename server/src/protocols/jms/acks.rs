@@ -58,6 +58,14 @@ impl<R> Client<R> {
         })
     }
 
+    /// The first delivery whose message has that `id`, of those that an open transaction has acked.
+    pub(in crate::protocols) fn find_pledged(&self, consumer: ConsumerId, id: &str) -> Option<i64> {
+        let (consumers, identity) = (self.consumers.borrow(), identity(id));
+        let mut unacked = consumers.get(&consumer)?.unacked.iter();
+        let found = unacked.find(|it| it.1.identity == identity && it.1.pledge.is_some());
+        found.map(|it| *it.0)
+    }
+
     pub(in crate::protocols) async fn ack(
         &self,
         Ack {

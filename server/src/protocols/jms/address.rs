@@ -10,6 +10,7 @@ use super::{Cause, Fault, Outcome};
 pub(super) const TOPICS: &str = "amq.topic";
 pub(super) const TEMPORARY_TOPICS: &str = "amq.direct";
 const ADVISORIES: &str = "ActiveMQ.Advisory.";
+const SCHEDULER: &str = "ActiveMQ.Scheduler.Management";
 const LIST_MAX: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,7 +42,7 @@ impl Kind {
         matches!(self, Self::TemporaryQueue | Self::TemporaryTopic)
     }
 
-    pub(super) fn is_topic(self) -> bool {
+    pub(in crate::protocols) fn is_topic(self) -> bool {
         matches!(self, Self::Topic | Self::TemporaryTopic)
     }
 }
@@ -128,6 +129,10 @@ impl<'a> Address<'a> {
                 return Err(address.invalid("has :// in its name; choose another"));
             } else if address.kind == Kind::Topic && address.name.starts_with(ADVISORIES) {
                 return Err(Fault::unsupported("advisory topics"));
+            } else if address.kind == Kind::Topic && address.name == SCHEDULER {
+                return Err(Fault::unsupported(
+                    "managing scheduled messages by this topic",
+                ));
             }
             list.extend((!list.contains(&address)).then_some(address));
         }

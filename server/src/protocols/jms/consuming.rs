@@ -117,13 +117,13 @@ impl Pull {
 }
 
 impl Wish<'_> {
-    fn selector(&self, is_topic: bool) -> Outcome<Option<Selector>> {
+    fn selector(&self) -> Outcome<Option<Selector>> {
         let given = self
             .selector
             .filter(|it| !it.trim().is_empty())
             .map(|it| Selector::parse(it, self.dialect))
             .transpose()?;
-        let Some(prefix) = self.own_prefix.filter(|_| is_topic) else {
+        let Some(prefix) = self.own_prefix else {
             return Ok(given);
         };
         let prefix = prefix
@@ -169,7 +169,7 @@ impl<R> Client<R> {
         let addresses = wish.from.list()?;
         let (topics, queues): (Vec<_>, Vec<_>) =
             addresses.iter().partition(|it| it.kind.is_topic());
-        let (is_topic, selector) = (!topics.is_empty(), wish.selector(!topics.is_empty())?);
+        let (is_topic, selector) = (!topics.is_empty(), wish.selector()?);
         if is_topic && (wish.browses || !queues.is_empty()) || !is_topic && wish.durable.is_some() {
             return Err(Fault::other(
                 "a consumer has either queues or topics; only queues are browsed, and only topics have durable subscriptions",

@@ -1,6 +1,7 @@
 //! A message, from its destinations to its queues.
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -27,6 +28,7 @@ const SCHEDULE: [&str; 3] = [
     "AMQ_SCHEDULED_PERIOD",
     "AMQ_SCHEDULED_REPEAT",
 ];
+const JOB: &str = "scheduledJobId";
 
 pub(in crate::protocols) fn frame_bytes_max(broker: &Broker) -> usize {
     body_bytes_max(broker) + TRIMMINGS_BYTES
@@ -93,8 +95,9 @@ fn seal(envelope: Envelope<'_>, (number, delay): (usize, Option<i64>), now: Time
     let id = properties.text(Property::MessageId).unwrap_or_default();
     let new_id = (number > 0).then(|| format!("ID:{number}-{}", id.trim_start_matches("ID:")));
     let headers = delay.map(|_| {
-        let mut headers = properties.headers().without(&SCHEDULE);
-        headers.push("scheduledJobId", Value::text(id));
+        let [delay, period, repeat] = SCHEDULE;
+        let mut headers = properties.headers().without(&[delay, period, repeat, JOB]);
+        headers.push(JOB, Value::text(id));
         headers
     });
     let lifetime = properties
@@ -243,7 +246,7 @@ impl<R> Client<R> {
         let topology = self.broker.partitions.catalog().topology.clone();
         let (now, mut routes, mut messages) =
             (runtime::now(), Vec::new(), Vec::with_capacity(count));
-        let router = &self.broker.stations.router;
+        let (router, mut reached) = (&self.broker.stations.router, HashSet::new());
         for (exchange, key) in &targets {
             let inquiry = Inquiry {
                 space: &self.space,
@@ -253,6 +256,10 @@ impl<R> Client<R> {
             };
             let routed = router.route(&topology, inquiry, &mut routes, &lease).await;
             routed.map_err(|it| Fault::new(Cause::Resources, it.to_string()))?;
+            // A subscription to several topics of a list gets the message once.
+            if targets.len() > 1 {
+                routes.retain(|it| reached.insert(it.queue));
+            }
             let envelope = Envelope {
                 routing_key: key,
                 exchange,

@@ -11,7 +11,8 @@ use crate::protocols::jms::{Ack, Audience, Ending, Fault, Outcome, TransactionId
 use crate::runtime::{Lease, RequestKind};
 use crate::services::stations::{ConsumerId, Verdict};
 
-const PREFETCH: u32 = 1000;
+/// Unless a subscription says otherwise. The second is for one to a topic that is not durable.
+const PREFETCH: (u32, u32) = (1000, 32_767);
 /// In the order of their numbers in the metrics, after `SEND`.
 const COMMANDS: [&str; 7] = [
     "SUBSCRIBE",
@@ -22,13 +23,9 @@ const COMMANDS: [&str; 7] = [
     "COMMIT",
     "ABORT",
 ];
-const DURABLE: [&str; 3] = [
-    "activemq.subscriptionName",
-    "activemq.subcriptionName",
-    "durable-subscription-name",
-];
+const DURABLE: [&str; 2] = ["activemq.subscriptionName", "activemq.subcriptionName"];
 /// The options of ActiveMQ's that work, or that ask for what is so anyway.
-const OPTIONS: [&str; 7] = [
+const OPTIONS: [&str; 8] = [
     "prefetchSize",
     "exclusive",
     "priority",
@@ -36,6 +33,7 @@ const OPTIONS: [&str; 7] = [
     "subscriptionName",
     "subcriptionName",
     "dispatchAsync",
+    "retroactive",
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,6 +49,8 @@ pub(super) struct Subscription {
     pub id: Option<String>,
     pub destination: String,
     pub acking: Acking,
+    /// Its acks mean nothing.
+    pub browses: bool,
 }
 
 pub(super) fn needed<'a>(frame: &'a Frame<'_>, name: &str) -> Outcome<&'a str> {
@@ -75,6 +75,12 @@ pub(super) fn transaction(frame: &Frame<'_>) -> Option<TransactionId> {
 
 fn durable<'a>(frame: &'a Frame<'_>) -> Option<&'a str> {
     DURABLE.iter().find_map(|it| frame.get(it))
+}
+
+/// The consumer and the tag in the header `ack` of a message.
+fn numbers_in(text: &str) -> Option<(ConsumerId, i64)> {
+    let (consumer, tag) = text.split_once('-')?;
+    Some((ConsumerId(consumer.parse().ok()?), tag.parse().ok()?))
 }
 
 impl Session<'_> {
@@ -156,6 +162,8 @@ impl Session<'_> {
         };
         if let Some(name) = frame.headers.iter().map(|it| &*it.0).find(is_unknown) {
             return Err(Fault::unsupported(&format!("the header {name}")));
+        } else if parsed(frame, "activemq.retroactive")?.unwrap_or(false) {
+            return Err(Fault::unsupported("retroactive consumers"));
         } else if self.by_name.borrow().contains_key(name) {
             return Err(Fault::other(format!(
                 "there is a subscription {name:?} already"
@@ -167,7 +175,6 @@ impl Session<'_> {
         }
         let browses = parsed(frame, "browser")?.unwrap_or(false);
         let acking = match frame.get("ack").unwrap_or("auto") {
-            _ if browses => Acking::Never,
             "auto" => Acking::Never,
             "client" => Acking::Together,
             "client-individual" => Acking::Singly,
@@ -177,8 +184,13 @@ impl Session<'_> {
                 )));
             }
         };
+        let from = self.address(destination).await?;
+        let prefetch = match from.kind.is_topic() && durable(frame).is_none() {
+            true => PREFETCH.1,
+            false => PREFETCH.0,
+        };
         let wish = Wish {
-            from: self.address(destination).await?,
+            from,
             selector: frame.get("selector"),
             dialect: Dialect::Textual,
             own_prefix: parsed(frame, "activemq.noLocal")?
@@ -186,9 +198,9 @@ impl Session<'_> {
                 .then_some(&*own_name),
             durable: durable(frame),
             prefetch: parsed(frame, "activemq.prefetchSize")?
-                .unwrap_or(PREFETCH)
+                .unwrap_or(prefetch)
                 .max(1),
-            never_acks: acking == Acking::Never,
+            never_acks: browses || acking == Acking::Never,
             stands_alone: parsed(frame, "activemq.exclusive")?.unwrap_or(false),
             priority: parsed(frame, "activemq.priority")?.unwrap_or(0),
             browses,
@@ -201,6 +213,7 @@ impl Session<'_> {
                 id: frame.get("id").map(str::to_owned),
                 destination: destination.into(),
                 acking,
+                browses,
             },
         );
         self.client
@@ -211,30 +224,53 @@ impl Session<'_> {
         Ok(id)
     }
 
-    /// With the name of a durable subscription, it deletes that too.
+    /// With the name of a durable subscription, it deletes that instead, unless it is in use.
     async fn unsubscribe(&self, frame: &Frame<'_>) -> Outcome {
-        let found = self
-            .name_in(frame)
-            .map(|name| self.by_name.borrow_mut().remove(name));
-        if let Ok(Some(id)) = found {
-            self.client.drain_consumer(id).await;
-            self.subscriptions.borrow_mut().remove(&id);
-            self.client.close_consumer(id, i64::MAX).await;
+        if let Some(name) = durable(frame) {
+            return self.client.unsubscribe(name).await;
         }
-        match durable(frame) {
-            Some(name) => self.client.unsubscribe(name).await,
-            None => found?
-                .map(drop)
-                .ok_or_else(|| Fault::other("there is no such subscription")),
+        let name = self.name_in(frame)?;
+        let is_meant = |it: &Subscription| frame.get("id").is_none() && it.destination == name;
+        let id = self.by_name.borrow().get(name).copied().or_else(|| {
+            let subscriptions = self.subscriptions.borrow();
+            subscriptions
+                .iter()
+                .find(|it| is_meant(it.1))
+                .map(|it| *it.0)
+        });
+        let id = id.ok_or_else(|| Fault::other("there is no such subscription"))?;
+        self.client.drain_consumer(id).await;
+        if let Some(Subscription {
+            id, destination, ..
+        }) = self.subscriptions.borrow_mut().remove(&id)
+        {
+            self.by_name.borrow_mut().remove(&id.unwrap_or(destination));
+        }
+        self.client.close_consumer(id, i64::MAX).await;
+        Ok(())
+    }
+
+    /// Whether an ACK or a NACK is for a browser, as far as it tells.
+    fn is_for_browser(&self, frame: &Frame<'_>) -> bool {
+        let named = match self.version.get() {
+            Version::V1_2 => frame.get("id").and_then(numbers_in).map(|it| it.0),
+            _ => frame
+                .get("subscription")
+                .and_then(|it| self.by_name.borrow().get(it).copied()),
+        };
+        let subscriptions = self.subscriptions.borrow();
+        match named {
+            Some(id) => subscriptions.get(&id).is_some_and(|it| it.browses),
+            None => {
+                self.version.get() == Version::V1_0 && subscriptions.values().any(|it| it.browses)
+            }
         }
     }
 
     /// In 1.2 by the header `ack` of its message, and before that by its id.
     fn delivery(&self, frame: &Frame<'_>) -> Outcome<Option<(ConsumerId, i64)>> {
         if self.version.get() == Version::V1_2 {
-            let numbers = needed(frame, "id")?
-                .split_once('-')
-                .and_then(|it| Some((ConsumerId(it.0.parse().ok()?), it.1.parse().ok()?)));
+            let numbers = numbers_in(needed(frame, "id")?);
             return Ok(numbers.filter(|&(consumer, tag)| {
                 self.client
                     .find_delivery(consumer, Some(tag), String::new)
@@ -248,9 +284,17 @@ impl Session<'_> {
                 self.client.find_delivery(consumer, None, || id.into())?,
             ))
         };
+        // An ack for a later one may have covered it in a transaction that is still open.
+        let find_pledged =
+            |&consumer: &ConsumerId| Some((consumer, self.client.find_pledged(consumer, id)?));
         Ok(match frame.get("subscription") {
-            Some(name) => by_name.get(name).and_then(find),
-            None => by_name.values().find_map(find),
+            Some(name) => by_name
+                .get(name)
+                .and_then(|it| find(it).or_else(|| find_pledged(it))),
+            None => by_name
+                .values()
+                .find_map(find)
+                .or_else(|| by_name.values().find_map(find_pledged)),
         })
     }
 
@@ -260,12 +304,16 @@ impl Session<'_> {
         } else {
             Verdict::Poison
         };
-        let (consumer, tag) = self.delivery(frame)?.ok_or_else(|| {
-            Fault::other(format!(
-                "unexpected {}: no such message waits for one",
-                frame.command
-            ))
-        })?;
+        let (consumer, tag) = match self.delivery(frame)? {
+            Some(delivery) => delivery,
+            None if self.is_for_browser(frame) => return Ok(()),
+            None => {
+                let command = frame.command;
+                return Err(Fault::other(format!(
+                    "unexpected {command}: no such message waits for one"
+                )));
+            }
+        };
         // As in ActiveMQ, a NACK is for its own message alone.
         let is_together = verdict == Verdict::Accept
             && self

@@ -161,9 +161,12 @@ impl Session<'_> {
         let headers = [
             ("version", version.name()),
             ("server", concat!("Corewood/", env!("CARGO_PKG_VERSION"))),
-            ("session", &session),
+            ("session", frame.get("client-id").unwrap_or(&session)),
             ("heart-beat", &beats),
         ];
+        let asked = frame.get("request-id").or(frame.get("receipt"));
+        let answers = asked.map(|it| [("response-id", it), ("receipt-id", it)]);
+        let headers = headers.into_iter().chain(answers.into_iter().flatten());
         self.client
             .outbox
             .put_with(|output| self.frame(output, "CONNECTED", headers, b""));

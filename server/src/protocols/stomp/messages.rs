@@ -1,4 +1,4 @@
-//! STOMP's messages and destinations as ours, and back.
+//! STOMP's messages as ours, and back.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -8,53 +8,71 @@ use corewood_wire::message::{
 };
 use corewood_wire::stomp::{Frame, Version};
 
+use super::addresses::has_prefix;
 use super::commands::{Acking, needed, parsed, transaction};
 use super::connection::Session;
-use crate::protocols::jms::{Address, Audience, Fault, Form, Kind, Outcome, Sending, Shown};
+use crate::protocols::jms::{Address, Audience, Fault, Form, Outcome, Sending, Shown};
 use crate::runtime::{self, Lease, RequestKind};
 use crate::services::stations::ConsumerId;
 
 /// What a frame has asked to be answered with.
 pub(super) type Receipt = Option<Box<str>>;
 
-/// For destinations of any connection, and for the temporary ones that this one has named.
-const PREFIXES: [(Kind, &str); 4] = [
-    (Kind::Queue, "/queue/"),
-    (Kind::Topic, "/topic/"),
-    (Kind::TemporaryQueue, "/remote-temp-queue/"),
-    (Kind::TemporaryTopic, "/remote-temp-topic/"),
-];
-const OWN_PREFIXES: [(Kind, &str); 2] = [
-    (Kind::TemporaryQueue, "/temp-queue/"),
-    (Kind::TemporaryTopic, "/temp-topic/"),
-];
 const TEXTS: [(Property, &str); 3] = [
     (Property::ContentType, "content-type"),
     (Property::CorrelationId, "correlation-id"),
     (Property::Type, "type"),
 ];
-/// Headers that mean something here, beside those, and so are no properties.
-const RESERVED: [&str; 16] = [
+/// A SEND may also have these by their names in JMS, which then count.
+const FIELDS: [(&str, &str); 7] = [
+    ("correlation-id", "JMSCorrelationID"),
+    ("expires", "JMSExpiration"),
+    ("persistent", "JMSDeliveryMode"),
+    ("priority", "JMSPriority"),
+    ("reply-to", "JMSReplyTo"),
+    ("timestamp", "JMSTimestamp"),
+    ("type", "JMSType"),
+];
+/// The other headers of a SEND that become no properties.
+const INSTRUCTIONS: [&str; 6] = [
     "JMSXGroupID",
     "JMSXGroupSeq",
-    "ack",
+    "JMSXUserID",
     "amq-msg-type",
+    "receipt",
+    "transaction",
+];
+/// What only the server says in a MESSAGE. Any other header there gives way to a property of its name.
+const SERVERS: [&str; 7] = [
+    "ack",
     "browser",
     "content-length",
     "destination",
-    "expires",
     "message-id",
-    "persistent",
-    "priority",
-    "receipt",
     "redelivered",
-    "reply-to",
     "subscription",
-    "timestamp",
 ];
 
-fn is_reserved(name: &str) -> bool {
-    name == "transaction" || RESERVED.contains(&name) || TEXTS.iter().any(|it| it.1 == name)
+fn is_property(name: &str) -> bool {
+    !INSTRUCTIONS.contains(&name)
+        && !SERVERS.contains(&name)
+        && !FIELDS.iter().any(|it| it.0 == name || it.1 == name)
+}
+
+/// The name by which `frame` has a field.
+fn name_in(frame: &Frame<'_>, name: &'static str) -> &'static str {
+    let other = FIELDS.iter().find(|it| it.0 == name).map(|it| it.1);
+    other.filter(|it| frame.get(it).is_some()).unwrap_or(name)
+}
+
+fn delivery_mode(frame: &Frame<'_>) -> Outcome<Value<'static>> {
+    let name = name_in(frame, "persistent");
+    let is_persistent = match frame.get(name) {
+        Some("2" | "PERSISTENT") if name != "persistent" => true,
+        Some("1" | "NON_PERSISTENT") if name != "persistent" => false,
+        _ => parsed(frame, name)?.unwrap_or(false),
+    };
+    Ok(if is_persistent { PERSISTENT } else { TRANSIENT })
 }
 
 /// Tables, arrays and bytes have none.
@@ -71,56 +89,6 @@ fn text_of(value: Value<'_>) -> Option<Cow<'_, str>> {
 }
 
 impl Session<'_> {
-    /// One without a prefix is a queue. A temporary one is made when it is first named.
-    pub(super) async fn address(&self, text: &str) -> Outcome<Address<'static>> {
-        let mut list = Vec::new();
-        for part in text.split(',').map(str::trim) {
-            let strip = |&(kind, prefix): &(Kind, &str)| Some((kind, part.strip_prefix(prefix)?));
-            list.push(match OWN_PREFIXES.iter().find_map(strip) {
-                Some((kind, name)) if list.is_empty() => {
-                    let address = Address {
-                        name: format!("{}:{name}", self.name()).into(),
-                        kind,
-                    };
-                    Box::pin(self.client.create_destination(&address)).await?;
-                    address
-                }
-                Some(_) => {
-                    return Err(Fault::other(
-                        "only the first of a list can be a temporary destination",
-                    ));
-                }
-                None => PREFIXES.iter().find_map(strip).map_or(
-                    Address {
-                        kind: Kind::Queue,
-                        name: part.to_owned().into(),
-                    },
-                    |(kind, name)| Address {
-                        name: name.to_owned().into(),
-                        kind,
-                    },
-                ),
-            });
-        }
-        let mut first = list.remove(0);
-        list.iter().for_each(|it| {
-            first
-                .name
-                .to_mut()
-                .extend([",", it.kind.scheme(), &it.name])
-        });
-        Ok(first)
-    }
-
-    fn destination(&self, Address { kind, name }: &Address<'_>) -> String {
-        let own = OWN_PREFIXES
-            .iter()
-            .find(|it| it.0 == *kind)
-            .and_then(|it| Some((it.1, name.strip_prefix(&self.name())?.strip_prefix(':')?)));
-        let (prefix, name) = own.unwrap_or((PREFIXES[*kind as usize].1, name));
-        [prefix, name].concat()
-    }
-
     pub(super) async fn take_message(&self, frame: &Frame<'_>, lease: Lease, receipt: Receipt) {
         match self.send(frame, lease, receipt.clone()).await {
             Ok(None) => {}
@@ -148,15 +116,20 @@ impl Session<'_> {
             )));
         }
         let to = self.address(needed(frame, "destination")?).await?;
-        let reply_to = match frame.get("reply-to") {
-            Some(text) => Some(self.address(text).await?.text().into_owned()),
-            None => None,
+        let field = |name| name_in(frame, name);
+        // Without a prefix, it is whatever the clients have agreed on.
+        let has_own_reply = frame.get("reply-to").is_some_and(|it| !has_prefix(it));
+        let reply_to = match (frame.get("JMSReplyTo"), frame.get("reply-to")) {
+            (Some(text), _) => Some(Address::parse(text).text().into_owned()),
+            (_, Some(text)) if !has_own_reply => {
+                Some(self.address(text).await?.text().into_owned())
+            }
+            _ => None,
         };
         let mut names = BTreeSet::new();
-        let headers = frame
-            .headers
-            .iter()
-            .filter(|it| !is_reserved(&it.0) && names.insert(&it.0));
+        let headers = frame.headers.iter().filter(|(name, _)| {
+            (is_property(name) || name == "reply-to" && has_own_reply) && names.insert(name)
+        });
         let headers =
             TableBuf::from_iter(headers.map(|(name, value)| (&**name, Value::text(value))));
         let is_text = frame
@@ -175,19 +148,14 @@ impl Session<'_> {
                 Property::Headers,
                 Some(headers.as_value()).filter(|_| headers != TableBuf::default()),
             ),
-            (
-                Property::DeliveryMode,
-                Some(if parsed(frame, "persistent")?.unwrap_or(false) {
-                    PERSISTENT
-                } else {
-                    TRANSIENT
-                }),
-            ),
+            (Property::DeliveryMode, Some(delivery_mode(frame)?)),
             (
                 Property::Priority,
                 Some(Value::Integer(
                     Width::U8,
-                    parsed::<i64>(frame, "priority")?.unwrap_or(4).clamp(0, 9),
+                    parsed::<i64>(frame, field("priority"))?
+                        .unwrap_or(4)
+                        .clamp(0, 9),
                 )),
             ),
             (Property::ReplyTo, reply_to.as_deref().map(Value::text)),
@@ -201,18 +169,19 @@ impl Session<'_> {
             (
                 Property::SentAt,
                 Some(Value::long(
-                    parsed(frame, "timestamp")?.unwrap_or(runtime::now().0),
+                    parsed(frame, field("timestamp"))?.unwrap_or(runtime::now().0),
                 )),
             ),
             (
                 Property::ExpiresAt,
-                parsed(frame, "expires")?
+                parsed(frame, field("expires"))?
                     .filter(|it| *it > 0)
                     .map(Value::long),
             ),
         ];
         let mut properties = Properties::default();
-        let texts = TEXTS.map(|(property, name)| (property, frame.get(name).map(Value::text)));
+        let texts =
+            TEXTS.map(|(property, name)| (property, frame.get(field(name)).map(Value::text)));
         given
             .into_iter()
             .chain(texts)
@@ -290,7 +259,9 @@ impl Audience<Receipt> for Session<'_> {
         ];
         let others = properties.headers().entries().filter_map(|(name, value)| {
             Some((
-                str::from_utf8(name).ok().filter(|it| !is_reserved(it))?,
+                str::from_utf8(name)
+                    .ok()
+                    .filter(|it| !SERVERS.contains(it))?,
                 text_of(value)?,
             ))
         });
@@ -303,6 +274,7 @@ impl Audience<Receipt> for Session<'_> {
             .filter_map(|&(property, name)| Some((name, properties.text(property)?)));
         let headers = own
             .chain(texts)
+            .filter(|it| others.iter().all(|other| other.0 != it.0))
             .chain(others.iter().map(|(name, value)| (*name, &**value)));
         self.client.outbox.add(Some(shown.credit), |it| {
             self.frame(&mut it.tail, "MESSAGE", headers, body)

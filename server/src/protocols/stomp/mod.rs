@@ -4,8 +4,9 @@
 //! |---|---|
 //! | `connection` | frames in and out, receipts and errors |
 //! | `commands` | what the client sends |
-//! | `messages` | its messages as ours, and back |
+//! | `addresses`, `messages` | its destinations and messages as ours, and back |
 
+mod addresses;
 mod commands;
 mod connection;
 mod messages;
