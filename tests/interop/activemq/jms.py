@@ -59,6 +59,10 @@ class Session:
         encoded = [message.to_json() for message in messages]
         return list(self._call("send", destination=destination, messages=encoded))
 
+    def knock(self, destination: str) -> None:
+        """Sends a message without a body, by the session's one producer for any destination."""
+        self._call("knock", destination=destination)
+
     def consumer(
         self,
         destination: str,

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from activemq.driver import WAIT_SECONDS
-from activemq.jms import AUTO, CLIENT, DUPS_OK, END, INDIVIDUAL, take_among
+from activemq.jms import AUTO, CLIENT, DUPS_OK, END, INDIVIDUAL, TRANSACTED, take_among
 from activemq.messages import Message, bodies, marked, numbers
 from activemq.stage import new_queue, new_topic, staged
 
@@ -182,6 +182,39 @@ def test_an_exclusive_consumer_gets_everything_until_it_leaves(stage):
         stage.admin.send(queue, *numbers(6))
         assert marked(consumer.take(6)) == numbers(6)
         consumer.close()
+
+
+@staged()
+def test_an_exclusive_consumer_of_higher_priority_takes_over(stage):
+    queue, session = new_queue(), stage.session()
+    first = session.consumer(f"{queue}?consumer.exclusive=true")
+    second = session.consumer(f"{queue}?consumer.exclusive=true&consumer.priority=5")
+
+    for consumer in (second, first):
+        session.send(queue, *numbers(6))
+        assert marked(consumer.take(6)) == numbers(6)
+        consumer.close()
+
+
+@staged()
+@pytest.mark.parametrize("mode", [AUTO, TRANSACTED])
+def test_what_is_only_prefetched_outlasts_any_number_of_closes(stage, mode):
+    busy, other = new_queue(), new_queue()
+    stage.admin.send(busy, *numbers(12))
+
+    for number in numbers(10):
+        session = stage.session(mode)
+        consumer = session.consumer(busy)
+        (taken,) = consumer.take()
+        consumer.wait_until_buffered(11 - int(number))
+        stage.admin.send(other, "later")
+        session.consumer(other).take()
+        if mode == TRANSACTED:
+            session.commit()
+        session.disconnect()
+        assert (taken.body, taken.delivery_count <= 2) == (number, True)
+
+    assert bodies(stage.drain(busy)) == numbers(10, 12)
 
 
 @staged()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from activemq.jms import CLIENT, END, take_among
+from activemq.jms import CLIENT, END, TRANSACTED, take_among
 from activemq.messages import bodies, marked, numbers
 from activemq.stage import name_of, new_queue, new_topic, staged
 from harness.driver import ClientError
@@ -113,6 +113,35 @@ def test_a_temporary_destination_ends(stage, kind, end):
         owner.disconnect()
 
     wait_until(lambda: is_refused(other, temporary), "the other to learn of its end")
+
+
+@staged(nodes=[1])
+@pytest.mark.parametrize("kind", ["queue", "topic"])
+def test_a_reply_to_one_that_has_left_spoils_no_transaction(stage, kind):
+    requests, requester = new_queue(), stage.session()
+    replies = requester.temporary(kind)
+    requester.send(requests, "request")
+    requester.delete(replies)
+    responder = stage.session(TRANSACTED, {"watchTopicAdvisories": False})
+    responder.consumer(requests).take()
+
+    assert is_refused(responder, replies)
+    responder.commit()
+
+    responder.close()
+    assert stage.drain(requests) == []
+
+
+@staged()
+def test_a_temporary_queue_is_known_before_a_message_that_names_it(stage):
+    requests, requester, responder = new_queue(), stage.session(), stage.session()
+    consumer = responder.consumer(requests)
+
+    for _ in range(3):
+        replies = requester.temporary()
+        requester.send(requests, replies)
+        responder.knock(consumer.take()[0].body)
+        assert bodies(requester.consumer(replies).take()) == [None]
 
 
 @staged()

@@ -22,6 +22,7 @@ pub(super) struct Unacked {
     pub identity: u64,
     /// The application has it.
     pub is_seen: bool,
+    pub is_redelivered: bool,
     /// What a transaction has said of it.
     pub pledge: Option<Verdict>,
 }

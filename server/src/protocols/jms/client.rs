@@ -143,17 +143,15 @@ impl<R> Client<R> {
         Ok(())
     }
 
-    /// Gives whether queues, exchanges or bindings have changed since the last time.
-    pub(in crate::protocols) fn follow_topology(&self) -> bool {
+    /// Gives its wildcards the queues that have been made since the last time.
+    pub(in crate::protocols) fn follow_topology(&self) {
         let version = self.broker.partitions.catalog().topology.version();
-        let has_changed = self.topology_version.replace(version) != version;
-        if has_changed {
+        if self.topology_version.replace(version) != version {
             self.consumers
                 .borrow_mut()
                 .iter_mut()
                 .for_each(|(id, it)| self.widen(*id, it));
         }
-        has_changed
     }
 
     pub(in crate::protocols) async fn wind_up(&self) {
@@ -296,6 +294,7 @@ impl<R> Client<R> {
                             claim: parcel.claim,
                             identity: identity(&shown.id),
                             is_seen: false,
+                            is_redelivered: shown.redeliveries > 0,
                             pledge: None,
                         },
                     );

@@ -446,16 +446,16 @@ impl<R> Client<R> {
         queues
             .iter()
             .for_each(|&queue| drop(self.patron.ask(queue, Ask::Cancel(id))));
-        if let Some(Consumer { mut unacked, .. }) = consumer {
-            let unseen = last_tag
-                .checked_add(1)
-                .map(|it| unacked.split_off(&it))
-                .unwrap_or_default();
-            for (unacked, verdict) in [(unacked, Verdict::Requeue), (unseen, Verdict::GiveBack)] {
-                self.patron.settle(
-                    &Vec::from_iter(unacked.values().filter_map(|it| it.claim)),
-                    verdict,
-                );
+        if let Some(Consumer { unacked, .. }) = consumer {
+            // If the tag is another consumer's or is settled, the application may never have had those before it.
+            // They are marked, but counting them at each close would make them dead letters.
+            let is_sure = last_tag == i64::MAX || unacked.contains_key(&last_tag);
+            let (counted, others): (Vec<_>, Vec<_>) = unacked.iter().partition(|&(&tag, it)| {
+                tag <= last_tag && (is_sure || it.is_seen || !it.is_redelivered)
+            });
+            for (unacked, verdict) in [(counted, Verdict::Requeue), (others, Verdict::GiveBack)] {
+                let claims = Vec::from_iter(unacked.iter().filter_map(|it| it.1.claim));
+                self.patron.settle(&claims, verdict);
             }
         }
         async move { drop(join_all(queues.into_iter().map(|it| self.patron.sync(it, None))).await) }

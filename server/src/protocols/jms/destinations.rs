@@ -108,17 +108,21 @@ impl<R> Client<R> {
         }
     }
 
-    /// Checks that the client could send to `address`.
-    pub(in crate::protocols) async fn open_destination(&self, address: &Address<'_>) -> Outcome {
+    /// Checks that the client could send to `address`. If it `is_resuming` after a failover, the owner of a
+    /// temporary destination may have yet to make that again.
+    pub(in crate::protocols) async fn open_destination(
+        &self,
+        address: &Address<'_>,
+        is_resuming: bool,
+    ) -> Outcome {
         for address in address.list()? {
             match address.kind {
                 _ if address.is_pattern() => {
                     return Err(address.invalid("has a wildcard, and so is only for consumers"));
                 }
                 Kind::Topic => self.require(Operation::Write, &address)?,
-                // One that is gone is refused when it is sent to.
-                Kind::TemporaryQueue | Kind::TemporaryTopic => {}
-                Kind::Queue => _ = self.queue_of(&address, Operation::Write).await?,
+                Kind::TemporaryQueue | Kind::TemporaryTopic if is_resuming => {}
+                _ => _ = self.queue_of(&address, Operation::Write).await?,
             }
         }
         Ok(())
@@ -128,7 +132,7 @@ impl<R> Client<R> {
     pub(in crate::protocols) async fn create_destination(&self, address: &Address<'_>) -> Outcome {
         for address in address.list()? {
             if !address.kind.is_temporary() {
-                self.open_destination(&address).await?;
+                self.open_destination(&address, false).await?;
                 continue;
             }
             let rules = QueueRules {

@@ -1,7 +1,8 @@
 //! Telling a client which temporary destinations there are. It refuses to send to any other.
 //!
-//! While they are few it is told of all. It is always told of one that a message for it names for replies, or
-//! that it makes a producer for, so the work need not grow with their number times that of the clients.
+//! While they are few it is told of all, within a tick and before its next message, which may name one. It is
+//! always told of one that a message for it names for replies, or that it makes a producer for, so the work need
+//! not grow with their number times that of the clients.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -22,8 +23,8 @@ pub(super) struct Advisories {
     consumer: Option<Numbers>,
     /// Those that it has been told of, and that are there as far as it knows.
     told: BTreeMap<QueueId, Arc<Queue>>,
-    /// There have been changes that it has not been told of.
-    is_behind: bool,
+    /// That of the topology when it was last told of all.
+    version: u64,
     count: i64,
 }
 
@@ -52,10 +53,15 @@ impl Session<'_> {
     }
 
     pub(super) fn follow_topology(&self) {
-        let is_behind = self.client.follow_topology() || self.advisories.borrow().is_behind;
-        let has_room = self.client.outbox.has_room();
-        self.advisories.borrow_mut().is_behind = is_behind && !has_room;
-        if is_behind && has_room {
+        self.client.follow_topology();
+        if self.client.outbox.has_room() {
+            self.announce_changes();
+        }
+    }
+
+    pub(super) fn announce_changes(&self) {
+        let version = self.client.broker.partitions.catalog().topology.version();
+        if self.advisories.borrow().version != version {
             self.announce_all();
         }
     }
@@ -65,6 +71,7 @@ impl Session<'_> {
             &mut *self.advisories.borrow_mut(),
             &self.client.broker.partitions.catalog().topology.clone(),
         );
+        advisories.version = topology.version();
         if advisories.consumer.is_some() {
             for (id, queue) in std::mem::take(&mut advisories.told) {
                 match topology.queue(id) {

@@ -130,10 +130,12 @@ impl Session<'_> {
             Command::SessionInfo(_) => Ok(()),
             Command::ProducerInfo(info) => {
                 if info.destination.is_some() {
-                    client
-                        .open_destination(&address(&info.destination)?)
-                        .await?;
-                    self.announce(&address(&info.destination)?);
+                    let (to, is_resuming) = (
+                        address(&info.destination)?,
+                        self.replay.borrow().is_under_way(),
+                    );
+                    client.open_destination(&to, is_resuming).await?;
+                    self.announce(&to);
                 }
                 if let Some(id) = info.producer.filter(|_| info.window_bytes > 0) {
                     self.windowed

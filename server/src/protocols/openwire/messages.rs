@@ -290,6 +290,7 @@ impl Audience<Receipt> for Session<'_> {
             |property| properties.text(property).map(Cow::from),
             properties.text(Property::ReplyTo).map(Address::parse),
         );
+        self.announce_changes();
         reply_to.iter().for_each(|it| self.announce(it));
         let content = match shown.form {
             Form::Text => Some(wire::encode_text(str::from_utf8(body).unwrap_or_default()).into()),

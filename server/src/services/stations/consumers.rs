@@ -56,12 +56,12 @@ pub(super) struct Consumers {
     by_seniority: BTreeMap<u64, (LineId, ConsumerId)>,
     /// Counts up, for ranks and seniority.
     clock: u64,
-    /// Those that stand alone, by seniority. While there are any, only the first gets messages.
-    claimants: BTreeMap<u64, Key>,
+    /// Those that stand alone. While there are any, only the first gets messages.
+    claimants: BTreeMap<Rank, Key>,
     groups: Groups,
-    /// Those that are cancelled, each with how many it still holds and its seniority. They keep their groups and
+    /// Those that are cancelled, each with how many it still holds and its rank as a claimant. They keep their groups and
     /// their claim to stand alone until those are settled, so that no later message overtakes one that comes back.
-    leaving: BTreeMap<Key, (u32, u64)>,
+    leaving: BTreeMap<Key, (u32, Rank)>,
     pulls: BTreeSet<(Timestamp, Key)>,
     /// Some consumer has passed a message over.
     has_progress: bool,
@@ -126,8 +126,8 @@ impl Consumers {
             .into_iter()
             .for_each(|it| self.cancel(id, it));
         let own = (id, ConsumerId(0))..=(id, ConsumerId(u64::MAX));
-        while let Some((&key, &(_, seniority))) = self.leaving.range(own.clone()).next() {
-            self.dismiss(key, seniority);
+        while let Some((&key, &(_, claim))) = self.leaving.range(own.clone()).next() {
+            self.dismiss(key, claim);
         }
         let Some(line) = self.lines.remove(&id) else {
             return Vec::new();
@@ -182,22 +182,21 @@ impl Consumers {
         }
         self.cancel(line, id);
         self.clock += 1;
-        let seniority = self.clock;
-        if !terms.browses {
-            self.by_seniority.insert(seniority, (line, id));
-            self.claimants.extend(
-                (self.has_one_active || terms.stands_alone).then_some((seniority, (line, id))),
-            );
-            self.has_exclusive = terms.is_exclusive;
-        }
         let consumer = Consumer {
             held: 0,
             rank: None,
             progress: Progress::default(),
             pull: None,
+            seniority: self.clock,
             terms,
-            seniority,
         };
+        if !consumer.terms.browses {
+            self.by_seniority.insert(consumer.seniority, (line, id));
+            if self.has_one_active || consumer.terms.stands_alone {
+                self.claimants.insert(self.claim_of(&consumer), (line, id));
+            }
+            self.has_exclusive = consumer.terms.is_exclusive;
+        }
         self.share.add(consumer.bytes());
         self.line(line).consumers.insert(id, consumer);
         self.enlist(line, id);
@@ -213,26 +212,37 @@ impl Consumers {
         };
         self.share.remove(consumer.bytes());
         self.has_exclusive &= self.by_seniority.remove(&consumer.seniority).is_none();
+        let claim = self.claim_of(&consumer);
         // Such a queue's next consumer takes over at once, as RabbitMQ's does.
         if self.has_one_active {
-            self.end_claim(consumer.seniority);
+            self.end_claim(claim);
         }
         match consumer.held {
-            0 => self.dismiss((line, id), consumer.seniority),
-            held => _ = self.leaving.insert((line, id), (held, consumer.seniority)),
+            0 => self.dismiss((line, id), claim),
+            held => _ = self.leaving.insert((line, id), (held, claim)),
         }
     }
 
-    fn dismiss(&mut self, key: Key, seniority: u64) {
+    /// Priority counts among ActiveMQ's exclusive consumers, but not for RabbitMQ's single active one.
+    fn claim_of(&self, consumer: &Consumer) -> Rank {
+        let priority = if self.has_one_active {
+            0
+        } else {
+            consumer.terms.priority
+        };
+        (Reverse(priority), consumer.seniority)
+    }
+
+    fn dismiss(&mut self, key: Key, claim: Rank) {
         self.leaving.remove(&key);
-        self.end_claim(seniority);
+        self.end_claim(claim);
         if self.groups.end_all_of(key) {
             self.search_afresh();
         }
     }
 
-    fn end_claim(&mut self, seniority: u64) {
-        if self.claimants.remove(&seniority).is_some() {
+    fn end_claim(&mut self, claim: Rank) {
+        if self.claimants.remove(&claim).is_some() {
             self.wake_active();
         }
     }
@@ -303,7 +313,7 @@ impl Consumers {
                 .claimants
                 .keys()
                 .next()
-                .is_none_or(|it| *it == consumer.seniority)
+                .is_none_or(|it| it.1 == consumer.seniority)
     }
 
     /// Gives `key` its next message, if `stock` has that at hand. Otherwise it gives whether the consumer would
@@ -463,7 +473,7 @@ impl Consumers {
             return true;
         };
         match self.leaving.get_mut(&(line, id)) {
-            Some(&mut (1, seniority)) => self.dismiss((line, id), seniority),
+            Some(&mut (1, claim)) => self.dismiss((line, id), claim),
             Some((held, _)) => *held -= 1,
             None => {
                 self.line(line)

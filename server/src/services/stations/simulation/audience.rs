@@ -25,8 +25,8 @@ pub(super) struct Audience {
     pub lines: BTreeMap<LineId, usize>,
     /// In the order in which they have come.
     pub members: BTreeMap<ConsumerId, Member>,
-    /// Those that are cancelled and still hold messages, each with whether it stands alone.
-    leaving: BTreeMap<ConsumerId, bool>,
+    /// Those that are cancelled and still hold messages, each with its priority if it stands alone.
+    leaving: BTreeMap<ConsumerId, Option<i64>>,
     groups: BTreeMap<u8, ConsumerId>,
 }
 
@@ -38,8 +38,9 @@ impl Audience {
 
     pub(super) fn remove(&mut self, leaves: impl Fn(ConsumerId, &Member) -> bool) {
         let leavers = self.members.iter().filter(|it| leaves(*it.0, it.1));
-        self.leaving
-            .extend(leavers.map(|(&id, it)| (id, it.terms.stands_alone)));
+        self.leaving.extend(
+            leavers.map(|(&id, it)| (id, it.terms.stands_alone.then_some(it.terms.priority))),
+        );
         self.members.retain(|&id, it| !leaves(id, it));
     }
 
@@ -58,8 +59,15 @@ impl Audience {
         let present = self
             .consumers()
             .filter(|it| it.1.terms.stands_alone || has_one_active);
-        let leaving = self.leaving.iter().filter(|it| *it.1 && !has_one_active);
-        present.map(|it| *it.0).chain(leaving.map(|it| *it.0)).min()
+        if has_one_active {
+            return present.map(|it| *it.0).min();
+        }
+        let leaving = self
+            .leaving
+            .iter()
+            .filter_map(|it| Some((-(*it.1)?, *it.0)));
+        let present = present.map(|it| (-it.1.terms.priority, *it.0));
+        present.chain(leaving).min().map(|it| it.1)
     }
 
     pub(super) fn stands_by(&self, id: ConsumerId, model: &Model) -> bool {

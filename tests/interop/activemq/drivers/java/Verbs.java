@@ -58,7 +58,7 @@ final class Verbs {
         return null;
     }
 
-    /** A session's last acks and its end get no answer, so another connection's calls could overtake them. */
+    /** Acks and the ends of sessions and browsers get no answer, so another connection's calls could overtake them. */
     private void awaitBroker(ActiveMQConnection connection) throws JMSException {
         var unused = new SessionInfo(connection.getConnectionInfo(), Long.MAX_VALUE - handles.incrementAndGet());
         connection.syncSendPacket(unused);
@@ -85,6 +85,7 @@ final class Verbs {
             case "commit" -> session.commit();
             case "rollback" -> session.rollback();
             case "recover" -> session.recover();
+            case "knock" -> producer(session, null).send(destination(request.destination()), session.createMessage());
             case "unsubscribe" -> session.unsubscribe(request.subscription());
             default -> {
                 return ask(session, request);
@@ -120,14 +121,20 @@ final class Verbs {
         resource.end(id, XAResource.TMSUCCESS);
     }
 
-    private List<String> send(ActiveMQSession session, Request request) throws Exception {
-        var sender = new Sender(session, request.destination());
+    /** Without a destination, it is one for any. */
+    private MessageProducer producer(Session session, String to) throws JMSException {
+        var sender = new Sender(session, to);
         if (!producers.containsKey(sender)) {
-            producers.put(sender, session.createProducer(destination(request.destination())));
+            producers.put(sender, session.createProducer(to == null ? null : destination(to)));
         }
+        return producers.get(sender);
+    }
+
+    private List<String> send(ActiveMQSession session, Request request) throws Exception {
+        var producer = producer(session, request.destination());
         var ids = new ArrayList<String>();
         for (var message : request.messages()) {
-            ids.add(message.send(session, producers.get(sender)).getJMSMessageID());
+            ids.add(message.send(session, producer).getJMSMessageID());
         }
         return ids;
     }
@@ -145,13 +152,14 @@ final class Verbs {
         return consumer;
     }
 
-    private List<Delivery> browse(Session session, Request request) throws JMSException {
+    private List<Delivery> browse(ActiveMQSession session, Request request) throws JMSException {
         var found = new ArrayList<Delivery>();
         try (var browser = session.createBrowser((Queue) destination(request.destination()), request.selector())) {
             for (Enumeration<?> messages = browser.getEnumeration(); messages.hasMoreElements(); ) {
                 found.add(Delivery.of(0, (Message) messages.nextElement()));
             }
         }
+        awaitBroker(session.getConnection());
         return found;
     }
 
